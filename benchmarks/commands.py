@@ -18,8 +18,8 @@ from brushcam.benchmarks import Row
 from brushcam.benchmarks.inputs import generate_frames
 from brushcam.core.errors import BrushcamError
 from brushcam.core.frame import Frame, Size
+from brushcam.media.encode.writer import VideoWriter
 from brushcam.media.protocols import Chunk
-from brushcam.media.writer import VideoWriter
 
 _FRAME_RATE = 25
 _POLL_SECONDS = 0.02

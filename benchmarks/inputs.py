@@ -11,7 +11,7 @@ from PIL import Image, ImageOps
 from brushcam.core.frame import Size
 from brushcam.imaging.resize import resize_image
 from brushcam.imaging.scene import draw_scene
-from brushcam.media.images import read_image
+from brushcam.media.images.files import read_image
 from brushcam.media.reader import VideoReader
 
 EVALUATION_SIDE = 512

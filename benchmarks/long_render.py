@@ -13,9 +13,9 @@ from unittest.mock import patch
 import psutil
 
 from brushcam.engine.stylizer import Stylizer
-from brushcam.media.journaled_writer import JournaledWriter
+from brushcam.media.encode.journaled_writer import JournaledWriter
 from brushcam.pipeline import outputs, sequential, video
-from brushcam.pipeline.cluster import open_worker_pool
+from brushcam.pipeline.distributed.cluster import open_worker_pool
 
 _PROJECTED_WORKER_COUNTS = (16, 64)
 # Everything that a render without checkpoints would not call. None of these calls another.

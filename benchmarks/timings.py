@@ -17,7 +17,7 @@ from brushcam.core.frame import Size
 from brushcam.engine.stylizer import Stylizer
 from brushcam.imaging.resize import compute_inference_size
 from brushcam.imaging.scene import draw_scene
-from brushcam.media.images import write_image
+from brushcam.media.images.files import write_image
 from brushcam.styles.style import prepare_style_image
 
 REFERENCE_SIZE = (1280, 720)

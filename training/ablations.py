@@ -9,7 +9,7 @@ import torch
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
-from brushcam.media.images import write_image
+from brushcam.media.images.files import write_image
 from brushcam.pipeline.contact_sheet import draw_labeled_grid
 from brushcam.training.options import ProgressTracker, TrainingOptions
 from brushcam.training.trainer import LOG_FILE, Trainer

@@ -11,7 +11,7 @@ import torch
 from brushcam.core.errors import BrushcamError, wrap_errors
 from brushcam.core.files import check_output, write_atomically
 from brushcam.core.versions import check_format_version
-from brushcam.media.images import write_image
+from brushcam.media.images.files import write_image
 from brushcam.models.directory import WEIGHTS_FILE
 from brushcam.models.manifest import MANIFEST_FILE
 from brushcam.networks.loading import load_weights, save_weights

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from brushcam.backends.cuda_arrays import Array, upload_array
+from brushcam.backends.cuda.arrays import Array, upload_array
 from brushcam.core.frame import Size
 from brushcam.imaging.resize import get_size
 

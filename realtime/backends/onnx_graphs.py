@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 from onnxruntime import InferenceSession, IOBinding, RunOptions
 
-from brushcam.backends.cuda_arrays import CudaArray
-from brushcam.backends.cuda_driver import CapturedWork, Event
-from brushcam.backends.cuda_graph import CudaGraph, Output
+from brushcam.backends.cuda.arrays import CudaArray
+from brushcam.backends.cuda.driver import CapturedWork, Event
+from brushcam.backends.cuda.graph import CudaGraph, Output
 from brushcam.backends.device_graphs import Graph
 from brushcam.backends.onnx_sessions import open_session
 from brushcam.core.errors import wrap_errors

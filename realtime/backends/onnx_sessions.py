@@ -9,7 +9,7 @@ import numpy as np
 import onnxruntime
 from onnxruntime import InferenceSession, OrtValue
 
-from brushcam.backends.cuda_diagnosis import find_driver_problem
+from brushcam.backends.cuda.diagnosis import find_driver_problem
 from brushcam.backends.devices import cuda_capture_lock
 from brushcam.core.errors import BrushcamError, format_error, format_extra_advice, wrap_errors
 from brushcam.models.manifest import Part, read_part

@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from brushcam.backends.cuda_arrays import CudaArray
-from brushcam.backends.cuda_graph import CudaGraph, Output
+from brushcam.backends.cuda.arrays import CudaArray
+from brushcam.backends.cuda.graph import CudaGraph, Output
 from brushcam.backends.device_graphs import Graph
 
 type TensorFunction = Callable[..., Sequence[Tensor]]

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from brushcam.backends.cuda_arrays import Array
+from brushcam.backends.cuda.arrays import Array
 from brushcam.backends.device_graphs import DeviceGraphs
 from brushcam.backends.devices import RuntimeOptions
 from brushcam.backends.step_arrays import build_step_arrays, build_step_outputs

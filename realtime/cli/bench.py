@@ -25,7 +25,7 @@ from brushcam.core.files import check_output
 from brushcam.core.frame import Size
 from brushcam.core.validation import check_number
 from brushcam.engine.stylizer import Stylizer
-from brushcam.media.images import check_image_format, list_images, write_image
+from brushcam.media.images.files import check_image_format, list_images, write_image
 from brushcam.pipeline.command_line import format_arguments
 from brushcam.styles.style import NO_STYLE
 

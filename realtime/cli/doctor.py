@@ -126,7 +126,7 @@ def _check_display() -> Iterator[Finding]:
 
 
 def _check_encoders() -> Iterator[Finding]:
-    from brushcam.media.encoding import can_open_encoder
+    from brushcam.media.encode.encoder import can_open_encoder
     from brushcam.media.formats import ENCODERS
 
     for codec, encoders in ENCODERS.items():

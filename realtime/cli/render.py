@@ -19,14 +19,14 @@ from brushcam.core.errors import BrushcamError, sanitize_text
 from brushcam.core.files import PIPE, get_standard_descriptor
 from brushcam.engine.stylizer import Stylizer, TimelineSource
 from brushcam.media.formats import DEFAULT_QUALITY, MAX_QUALITY, VIDEO_SUFFIXES, WRITABLE_SUFFIXES, Codec
-from brushcam.media.images import IMAGE_SUFFIXES
-from brushcam.pipeline.batch import JobResult, run_batch
-from brushcam.pipeline.cluster import MAX_WORKERS, check_worker_options, open_worker_pool
-from brushcam.pipeline.concurrent_batch import BatchProgress, run_concurrent_batch
+from brushcam.media.images.files import IMAGE_SUFFIXES
+from brushcam.pipeline.batch.concurrent import BatchProgress, run_concurrent_batch
+from brushcam.pipeline.batch.planning import choose_video_suffix, plan_jobs
+from brushcam.pipeline.batch.sequential import JobResult, run_batch
 from brushcam.pipeline.cycle import StyleCycler
+from brushcam.pipeline.distributed.cluster import MAX_WORKERS, check_worker_options, open_worker_pool
 from brushcam.pipeline.image import stylize_image
 from brushcam.pipeline.job import RenderJob
-from brushcam.pipeline.planning import choose_video_suffix, plan_jobs
 from brushcam.pipeline.preview import number_output
 from brushcam.pipeline.progress import VideoProgress
 from brushcam.pipeline.video import stylize_video

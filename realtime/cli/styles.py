@@ -10,7 +10,7 @@ from brushcam.cli.options import PATH, overwrite_option, stylizer_options, time_
 from brushcam.core.errors import BrushcamError
 from brushcam.core.files import check_input, check_not_inputs, check_output
 from brushcam.engine.stylizer import Stylizer
-from brushcam.media.images import check_image_format, write_image
+from brushcam.media.images.files import check_image_format, write_image
 from brushcam.pipeline.contact_sheet import draw_contact_sheet, read_sample_frame
 from brushcam.pipeline.style_names import list_builtin_styles
 from brushcam.styles.catalog import WORKS, Work

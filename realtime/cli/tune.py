@@ -17,7 +17,7 @@ from brushcam.core.files import check_output
 from brushcam.core.frame import Size
 from brushcam.engine.stylizer import Stylizer
 from brushcam.imaging.resize import fit_size, get_size, letterbox_image, resize_image
-from brushcam.media.images import IMAGE_SUFFIXES, read_artwork, write_image
+from brushcam.media.images.files import IMAGE_SUFFIXES, read_artwork, write_image
 from brushcam.models.archive import TUNED_SUFFIX
 from brushcam.models.directory import DEFAULT_MODEL
 from brushcam.pipeline.contact_sheet import draw_labeled_grid

@@ -12,7 +12,7 @@ from PIL import Image
 
 from brushcam.core.errors import InvalidArgumentError
 from brushcam.core.frame import Frame
-from brushcam.media.images import to_array
+from brushcam.media.images.files import to_array
 
 type FrameFactory = Callable[[Fraction], Frame]  # takes the timestamp
 type Packer = Callable[[list[Frame]], Any]

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from brushcam.backends.cuda_arrays import Array
+from brushcam.backends.cuda.arrays import Array
 from brushcam.backends.device_graphs import DeviceGraphs, create_size_array
 from brushcam.backends.step_arrays import compute_padding, compute_region_weights, sample_region_weights
 from brushcam.core.frame import Size

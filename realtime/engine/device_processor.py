@@ -6,7 +6,7 @@ from functools import lru_cache, partial
 
 import numpy as np
 
-from brushcam.backends.cuda_arrays import Array, start_download
+from brushcam.backends.cuda.arrays import Array, start_download
 from brushcam.backends.device_graphs import DeviceGraphs, create_size_array
 from brushcam.core.frame import Frame, Size
 from brushcam.engine.areas import AreaPlan, assemble_areas, compute_elapsed_seconds, get_transparency, plan_areas

@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from brushcam.backends.cuda_arrays import Array
+from brushcam.backends.cuda.arrays import Array
 from brushcam.backends.device_graphs import DeviceGraphs, create_size_array
 from brushcam.core.frame import Size
 from brushcam.engine import temporal

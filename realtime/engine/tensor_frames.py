@@ -9,8 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from brushcam.backends.cuda_arrays import Array, CudaArray
-from brushcam.backends.cuda_driver import Event, lock_streams
+from brushcam.backends.cuda.arrays import Array, CudaArray
+from brushcam.backends.cuda.driver import Event, lock_streams
 from brushcam.core.errors import InvalidArgumentError
 from brushcam.core.frame import Frame, Size
 from brushcam.imaging.boxes import Box

@@ -26,7 +26,7 @@ from brushcam.live.sources import LiveSource
 from brushcam.live.stream import LiveStream, StreamSummary
 from brushcam.live.timing import ArrivalTimer
 from brushcam.live.virtual_camera import VirtualCamera
-from brushcam.media.images import write_image
+from brushcam.media.images.files import write_image
 from brushcam.media.protocols import Chunk, MediaSink
 from brushcam.styles.library import StyleLibrary
 from brushcam.styles.settings import RenderSettings

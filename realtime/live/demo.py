@@ -10,8 +10,8 @@ from brushcam.core.cancellation import CancellationToken
 from brushcam.core.files import write_atomically
 from brushcam.engine.stylizer import Stylizer
 from brushcam.live.sources import DemoSource, generate_demo_frames
+from brushcam.media.encode.writer import VideoWriter
 from brushcam.media.protocols import Chunk
-from brushcam.media.writer import VideoWriter
 from brushcam.pipeline.runner import FrameLoop
 
 DEMO_SIZE = (1280, 720)

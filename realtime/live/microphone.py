@@ -12,7 +12,7 @@ import numpy as np
 
 from brushcam.core.clock import SYSTEM_CLOCK, Clock
 from brushcam.core.errors import BrushcamError, format_error, require_extra, wrap_errors
-from brushcam.media.pcm import PcmConverter
+from brushcam.media.audio.pcm import PcmConverter
 
 DEFAULT_MICROPHONE = "default"
 _BLOCKS_PER_SECOND = 50

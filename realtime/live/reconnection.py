@@ -9,7 +9,7 @@ from brushcam.core.clock import Clock
 from brushcam.core.errors import BrushcamError
 from brushcam.live.sources import LiveSource, has_audio
 from brushcam.live.timing import ArrivalTimer
-from brushcam.media.pcm import shift_packet
+from brushcam.media.audio.pcm import shift_packet
 from brushcam.media.protocols import Chunk
 
 _BACKOFF_SECONDS = 0.5

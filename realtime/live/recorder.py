@@ -16,9 +16,9 @@ from brushcam.core.errors import BrushcamError
 from brushcam.core.frame import Frame
 from brushcam.live.microphone import Microphone, MicrophoneCapture
 from brushcam.live.recording_file import RecordingFile
-from brushcam.media.pcm import create_silence, shift_packet
+from brushcam.media.audio.pcm import create_silence, shift_packet
+from brushcam.media.encode.writer import VideoWriter
 from brushcam.media.protocols import Chunk
-from brushcam.media.writer import VideoWriter
 
 _NOMINAL_FRAME_RATE = Fraction(30)
 _MAX_PENDING_FRAMES = 4

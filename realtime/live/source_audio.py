@@ -7,7 +7,7 @@ from fractions import Fraction
 
 import av
 
-from brushcam.media.pcm import PcmConverter, get_timestamp, shift_packet
+from brushcam.media.audio.pcm import PcmConverter, get_timestamp, shift_packet
 from brushcam.media.reader import VideoReader
 
 _MAX_PENDING_PACKETS = 6000  # about two minutes

@@ -17,7 +17,7 @@ from brushcam.imaging.scene import draw_scene
 from brushcam.live.cameras import CameraSource, find_camera
 from brushcam.live.source_audio import SourceAudio, find_audio_stream
 from brushcam.live.timing import Pacer
-from brushcam.media.alpha import AlphaFlattener
+from brushcam.media.encode.alpha import AlphaFlattener
 from brushcam.media.protocols import Chunk, MediaSource
 from brushcam.media.reader import VideoReader
 

@@ -12,8 +12,8 @@ from PIL import Image
 from brushcam.core.errors import InvalidArgumentError
 from brushcam.core.files import PathLike
 from brushcam.core.frame import Frame
-from brushcam.media.animation import is_animation
-from brushcam.media.images import IMAGE_SUFFIXES, read_image_with_alpha, to_array
+from brushcam.media.images.animation import is_animation
+from brushcam.media.images.files import IMAGE_SUFFIXES, read_image_with_alpha, to_array
 from brushcam.media.reader import VideoReader, has_transparent_frame
 
 _TIMESTAMP_TOLERANCE = 0.002  # seconds; containers round their timestamps

@@ -19,15 +19,15 @@ from av.video.codeccontext import VideoCodecContext
 from brushcam.core.errors import BrushcamError, wrap_errors
 from brushcam.core.files import PIPE, PathLike, check_input, get_local_path, get_standard_descriptor, is_url
 from brushcam.core.frame import Frame, Size
-from brushcam.media.animation import ANIMATION_DEMUXERS, read_play_count
-from brushcam.media.clock_jumps import ClockJumpRemover
-from brushcam.media.damage import DamageDetector
-from brushcam.media.display import DisplayConverter, read_geometry
-from brushcam.media.excerpts import PacketIndex
-from brushcam.media.gop_skipping import GopSkipper
-from brushcam.media.hardware_decoding import find_accelerator
+from brushcam.media.decode.clock_jumps import ClockJumpRemover
+from brushcam.media.decode.display import DisplayConverter, read_geometry
+from brushcam.media.decode.excerpts import PacketIndex
+from brushcam.media.decode.gop_skipping import GopSkipper
+from brushcam.media.decode.hardware import find_accelerator
+from brushcam.media.decode.seeking import demux_from_keyframe
+from brushcam.media.images.animation import ANIMATION_DEMUXERS, read_play_count
+from brushcam.media.integrity.damage import DamageDetector
 from brushcam.media.protocols import Chunk
-from brushcam.media.seeking import demux_from_keyframe
 from brushcam.media.timeline import MAX_SNAP, MIN_GAP, FrameTiming, Timeline, can_snap, to_fraction
 
 MAX_VIDEO_SIDE = 8192  # of a square; any shape up to that area is accepted

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from brushcam.core.errors import BrushcamError, wrap_errors
 from brushcam.core.files import PathLike, get_local_path
-from brushcam.media.images import IMAGE_SUFFIXES
+from brushcam.media.images.files import IMAGE_SUFFIXES
 
 _PATTERN = re.compile(r"(.*)%(0?[1-9])?d(.*)", re.DOTALL)
 _UNSUPPORTED_SUFFIXES = (".exr", ".dpx", ".tga", ".cin", ".dng")  # which compositors and cameras write as sequences

@@ -16,9 +16,9 @@ from brushcam.core.errors import BrushcamError, InvalidArgumentError
 from brushcam.core.files import PathLike
 from brushcam.core.frame import Frame
 from brushcam.core.validation import check_number
-from brushcam.media.excerpts import PacketIndex
-from brushcam.media.float_images import has_tiff_alpha
-from brushcam.media.images import read_image_with_alpha
+from brushcam.media.decode.excerpts import PacketIndex
+from brushcam.media.images.files import read_image_with_alpha
+from brushcam.media.images.float_images import has_tiff_alpha
 from brushcam.media.protocols import Chunk
 from brushcam.media.reader import MAX_FRAME_RATE, VideoReader, check_frame_size
 from brushcam.media.sequence_pattern import SequencePattern, parse_pattern

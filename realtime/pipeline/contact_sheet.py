@@ -12,7 +12,7 @@ from brushcam.core.errors import BrushcamError
 from brushcam.core.frame import Frame
 from brushcam.engine.stylizer import Stylizer
 from brushcam.imaging.resize import fit_size, get_size, resize_image
-from brushcam.media.images import IMAGE_SUFFIXES, flatten_alpha, read_image
+from brushcam.media.images.files import IMAGE_SUFFIXES, flatten_alpha, read_image
 from brushcam.media.reader import VideoReader
 from brushcam.pipeline.preview import read_frame_at
 from brushcam.styles.style import Style

@@ -10,7 +10,7 @@ from brushcam.core.frame import Frame
 from brushcam.core.validation import check_boolean, check_number, check_path
 from brushcam.engine.stylizer import Stylizer, StylizerOptions, TimelineSource
 from brushcam.media.formats import VIDEO_SUFFIXES
-from brushcam.media.images import check_image_format, read_image_with_alpha, write_image
+from brushcam.media.images.files import check_image_format, read_image_with_alpha, write_image
 from brushcam.media.sequence_pattern import expand_pattern
 from brushcam.pipeline.preview import read_frame_at
 from brushcam.pipeline.style_argument import resolve_stylizer

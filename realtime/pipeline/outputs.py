@@ -18,15 +18,15 @@ from brushcam.core.files import (
     sync_directory,
 )
 from brushcam.engine.stylizer import Stylizer
+from brushcam.media.encode.journaled_writer import JournaledWriter
+from brushcam.media.encode.sequence_writer import SequenceWriter
+from brushcam.media.encode.writer import VideoWriter
 from brushcam.media.formats import choose_format
-from brushcam.media.journaled_writer import JournaledWriter
 from brushcam.media.reader import VideoReader, is_decodable
 from brushcam.media.sequence_pattern import SequencePattern, parse_pattern
 from brushcam.media.sequence_reader import SequenceReader
-from brushcam.media.sequence_writer import SequenceWriter
-from brushcam.media.writer import VideoWriter
-from brushcam.pipeline.checkpoint import Checkpoint, Position
-from brushcam.pipeline.hashing import hash_file
+from brushcam.pipeline.checkpoint.directory import Checkpoint, Position
+from brushcam.pipeline.checkpoint.hashing import hash_file
 from brushcam.pipeline.video_request import VideoRequest
 
 _FLUSH_TIMEOUT_SECONDS = 0.7

@@ -13,7 +13,7 @@ from brushcam.core.frame import Frame
 from brushcam.engine.state import StreamState
 from brushcam.engine.stylizer import Stylizer
 from brushcam.media.protocols import Chunk, MediaSink
-from brushcam.pipeline.checkpoint import Position
+from brushcam.pipeline.checkpoint.directory import Position
 from brushcam.pipeline.comparison import ComparisonSink
 from brushcam.pipeline.cycle import run_cycle
 from brushcam.pipeline.outputs import Reader, RenderOutput

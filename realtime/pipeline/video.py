@@ -12,23 +12,23 @@ from brushcam.core.errors import InvalidArgumentError
 from brushcam.core.files import PathLike
 from brushcam.core.validation import check_boolean, check_number, check_path
 from brushcam.engine.stylizer import Stylizer, StylizerOptions, TimelineSource
-from brushcam.media.encoding import SOFTWARE_ENCODER
-from brushcam.media.excerpts import PacketIndex
+from brushcam.media.decode.excerpts import PacketIndex
+from brushcam.media.encode.encoder import SOFTWARE_ENCODER
 from brushcam.media.formats import DEFAULT_QUALITY, MAX_QUALITY, Codec
 from brushcam.media.sequence_pattern import parse_pattern
 from brushcam.media.sequence_reader import open_video
-from brushcam.pipeline.checkpoint import has_checkpoint, open_checkpoint
-from brushcam.pipeline.cluster import check_worker_options, open_worker_pool
+from brushcam.pipeline.checkpoint.directory import has_checkpoint, open_checkpoint
+from brushcam.pipeline.checkpoint.fingerprint import describe_render
 from brushcam.pipeline.cycle import CUTS, Cycle, StyleCycler, check_rereadable, find_cuts_before
-from brushcam.pipeline.fingerprint import describe_render
+from brushcam.pipeline.distributed.cluster import check_worker_options, open_worker_pool
+from brushcam.pipeline.distributed.driver import can_use_workers, render_segments
+from brushcam.pipeline.distributed.workers import WorkerPool
 from brushcam.pipeline.outputs import check_video_output, open_output
-from brushcam.pipeline.parallel import can_use_workers, render_segments
 from brushcam.pipeline.progress import ProgressSink, VideoProgress
 from brushcam.pipeline.render_context import RenderContext
 from brushcam.pipeline.sequential import render_frames
 from brushcam.pipeline.style_argument import resolve_stylizer
 from brushcam.pipeline.video_request import VideoRequest
-from brushcam.pipeline.workers import WorkerPool
 from brushcam.styles.cache import StyleSources
 from brushcam.styles.catalog import DEFAULT_STYLE
 

@@ -11,9 +11,9 @@ from brushcam.core.files import check_input
 from brushcam.core.frame import Frame
 from brushcam.imaging.resize import resize_image, scale_size
 from brushcam.live.source_audio import find_audio_stream
-from brushcam.media.animation import is_animation
 from brushcam.media.formats import VIDEO_SUFFIXES
-from brushcam.media.images import IMAGE_SUFFIXES, flatten_alpha, read_image
+from brushcam.media.images.animation import is_animation
+from brushcam.media.images.files import IMAGE_SUFFIXES, flatten_alpha, read_image
 from brushcam.media.reader import VideoReader
 from brushcam.media.timeline import to_fraction
 from brushcam.pipeline.preview import read_frame_at

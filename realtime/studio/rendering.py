@@ -13,8 +13,8 @@ from brushcam.core.cancellation import CancellationToken, block_forced_exit
 from brushcam.core.errors import BrushcamError, CancelledError, format_error, wrap_errors
 from brushcam.core.files import is_partial, reserve_path
 from brushcam.engine.stylizer import Stylizer
+from brushcam.pipeline.batch.planning import choose_video_suffix
 from brushcam.pipeline.image import stylize_image
-from brushcam.pipeline.planning import choose_video_suffix
 from brushcam.pipeline.progress import VideoProgress
 from brushcam.pipeline.video import stylize_video
 from brushcam.studio.media_file import MediaFile

@@ -16,7 +16,7 @@ from brushcam.backends.devices import RuntimeOptions
 from brushcam.backends.selection import open_tuned_model
 from brushcam.core.errors import BrushcamError, InvalidArgumentError
 from brushcam.core.files import PathLike
-from brushcam.media.images import convert_to_artwork, read_artwork, to_array
+from brushcam.media.images.files import convert_to_artwork, read_artwork, to_array
 from brushcam.models.archive import TUNED_SUFFIX, is_tuned_file, read_tuned_file
 from brushcam.models.protocol import StyleModel
 from brushcam.styles.catalog import WORKS

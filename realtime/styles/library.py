@@ -19,7 +19,7 @@ from brushcam.core.directories import create_data_directory, get_data_directory
 from brushcam.core.errors import BrushcamError, InvalidArgumentError, wrap_errors
 from brushcam.core.files import is_partial, write_atomically
 from brushcam.imaging.resize import get_size, resize_image, scale_size
-from brushcam.media.images import IMAGE_SUFFIXES, read_artwork, read_image, write_image
+from brushcam.media.images.files import IMAGE_SUFFIXES, read_artwork, read_image, write_image
 from brushcam.models.archive import TUNED_SUFFIX, is_tuned_file
 from brushcam.styles.style import NO_STYLE, Style
 

@@ -15,10 +15,10 @@ from live_fakes import install_camera_driver
 from brushcam.imaging.resize import letterbox_image
 from brushcam.live.recorder import Recorder
 from brushcam.live.virtual_camera import VirtualCamera
+from brushcam.media.encode.sequence_writer import SequenceWriter
+from brushcam.media.encode.writer import VideoWriter
 from brushcam.media.protocols import Chunk
 from brushcam.media.sequence_pattern import parse_pattern
-from brushcam.media.sequence_writer import SequenceWriter
-from brushcam.media.writer import VideoWriter
 from brushcam.pipeline.progress import ProgressSink
 from brushcam.pipeline.runner import FrameLoop
 

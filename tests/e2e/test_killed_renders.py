@@ -29,7 +29,7 @@ setattr(owner, name, call_or_kill)
 main()
 """
 _WRITTEN_FRAME = "brushcam.pipeline.progress:ProgressSink", "add_frames"
-_MUXED_PACKET = "brushcam.media.journaled_writer:_Interleaver", "_write_packet"
+_MUXED_PACKET = "brushcam.media.encode.journaled_writer:_Interleaver", "_write_packet"
 
 
 def run_until_killed(owner, name, call_number, arguments):
@@ -52,11 +52,13 @@ def test_mp4_survives_a_kill_at_every_step():
 
     run_until_killed(*_WRITTEN_FRAME, 150, arguments)
     assert len(decode_frames("out.partial.mp4")) > 50 and len(list_streams("out.partial.mp4", "audio")) == 2
-    run_until_killed("brushcam.pipeline.checkpoint", "commit_file", 10, arguments)  # between a write and its rename
+    run_until_killed(
+        "brushcam.pipeline.checkpoint.directory", "commit_file", 10, arguments
+    )  # between a write and its rename
     run_until_killed(*_MUXED_PACKET, packet_count * 19 // 10, arguments)  # the preview takes each packet first
     assert Path("out.mp4.checkpoint/result.partial.mp4").stat().st_size > 100_000
     assert measure_disk_use() < 2.2 * Path("expected.mp4").stat().st_size
-    run_until_killed("brushcam.pipeline.checkpoint:Checkpoint", "discard", 1, arguments)  # after the rename
+    run_until_killed("brushcam.pipeline.checkpoint.directory:Checkpoint", "discard", 1, arguments)  # after the rename
 
     assert invoke_cli(*arguments, "--resume").returncode == 0
     assert list_names() == ["expected.mp4", "in.mkv", "out.mp4"]

@@ -16,7 +16,7 @@ from cli_runner import invoke_cli
 from helpers import assert_rejected, create_clip, decode_frames, run_cli, start_cli, wait_until
 from long_renders import create_film, describe_container, list_names, read_manifest
 
-from brushcam.pipeline.checkpoint import has_checkpoint
+from brushcam.pipeline.checkpoint.directory import has_checkpoint
 
 # Without smoothing, workers give exactly the frames of one process.
 OPTIONS = ("--codec", "ffv1", "--steady", 0, "--size", 32)

@@ -19,7 +19,7 @@ from helpers import (
 
 from brushcam import Stylizer
 from brushcam.imaging.resize import resize_image
-from brushcam.media.images import read_image
+from brushcam.media.images.files import read_image
 from brushcam.media.reader import VideoReader
 
 

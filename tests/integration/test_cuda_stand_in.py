@@ -8,14 +8,16 @@ import numpy as np
 import pytest
 
 from brushcam import BrushcamError, Stylizer
-from brushcam.backends import cuda_arrays, cuda_driver, onnx_graphs, onnx_sessions
+from brushcam.backends import onnx_graphs, onnx_sessions
+from brushcam.backends.cuda import arrays as cuda_arrays
+from brushcam.backends.cuda import driver as cuda_driver
 from brushcam.backends.device_graphs import DeviceGraphs
 from brushcam.backends.devices import cuda_capture_lock, has_nvidia_gpu
 from brushcam.backends.onnx_sessions import open_session
 from brushcam.engine.device_processor import DeviceProcessor
 from brushcam.engine.state import StreamState
 from brushcam.imaging.scene import draw_scene
-from brushcam.media.hardware_decoding import find_accelerator
+from brushcam.media.decode.hardware import find_accelerator
 from brushcam.models.manifest import STEP_GRAPHS
 
 

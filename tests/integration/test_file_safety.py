@@ -20,7 +20,7 @@ from helpers import (
 from brushcam import BrushcamError, stylize_video
 from brushcam.core.cancellation import CancellationToken
 from brushcam.core.errors import CancelledError, OutputExistsError
-from brushcam.media.images import write_image
+from brushcam.media.images.files import write_image
 from brushcam.media.reader import VideoReader
 from brushcam.styles.catalog import DEFAULT_STYLE
 

@@ -11,7 +11,7 @@ from PIL import Image
 import brushcam
 from brushcam import BrushcamError, Stylizer, list_styles, stylize_image
 from brushcam.core.directories import create_data_directory
-from brushcam.media.images import read_image_with_alpha
+from brushcam.media.images.files import read_image_with_alpha
 from brushcam.styles.catalog import DEFAULT_STYLE
 
 

@@ -24,7 +24,7 @@ from brushcam.live.microphone import Microphone
 from brushcam.live.reconnection import ReconnectingSource
 from brushcam.live.recorder import Recorder
 from brushcam.live.sources import ClipSource
-from brushcam.media.pcm import shift_packet
+from brushcam.media.audio.pcm import shift_packet
 from brushcam.media.protocols import Chunk
 
 MAX_SYNC_ERROR_SECONDS = 0.04

@@ -11,8 +11,8 @@ from helpers import decode_frames, limit_file_size
 from brushcam import BrushcamError
 from brushcam.core.frame import Frame
 from brushcam.live.recording_file import RecordingFile
+from brushcam.media.encode.writer import VideoWriter
 from brushcam.media.protocols import Chunk
-from brushcam.media.writer import VideoWriter
 
 
 def write_recording(path, frame_count):

@@ -15,7 +15,7 @@ from long_renders import OPEN_GOP_OPTIONS, create_film, describe_container, list
 from brushcam import BrushcamError, Stylizer, stylize_video
 from brushcam.core.cancellation import CancellationToken
 from brushcam.core.errors import CancelledError, OutputExistsError
-from brushcam.media.encoding import VideoEncoder
+from brushcam.media.encode.encoder import VideoEncoder
 from brushcam.media.reader import VideoReader
 
 

@@ -18,8 +18,8 @@ from brushcam import BrushcamError, Stylizer, stylize_video
 from brushcam.core.cancellation import CancellationToken
 from brushcam.core.errors import CancelledError
 from brushcam.media.reader import VideoReader
-from brushcam.pipeline import segment_tasks, worker_setup
-from brushcam.pipeline.workers import WorkerPool
+from brushcam.pipeline.distributed import segment_tasks, worker_setup
+from brushcam.pipeline.distributed.workers import WorkerPool
 
 VERSION1_TUNED_PATH = Path(__file__).parents[1] / "files" / "version-1.brush"
 
@@ -54,7 +54,7 @@ class InlinePool(WorkerPool):
 @pytest.fixture
 def pool(monkeypatch):
     for name in ("MIN_SEGMENT_SECONDS", "MAX_SEGMENT_SECONDS"):
-        monkeypatch.setattr(f"brushcam.pipeline.parallel.{name}", 1)
+        monkeypatch.setattr(f"brushcam.pipeline.distributed.driver.{name}", 1)
     return InlinePool()
 
 

@@ -15,9 +15,9 @@ from PIL import Image
 
 from brushcam import BrushcamError, stylize_image, stylize_video
 from brushcam.imaging.scene import draw_scene
+from brushcam.media.decode.transport_stream import scan_continuous_span
+from brushcam.media.encode.writer import VideoWriter
 from brushcam.media.reader import VideoReader
-from brushcam.media.transport_stream import scan_continuous_span
-from brushcam.media.writer import VideoWriter
 from brushcam.pipeline.preview import read_frame_at
 
 pytestmark = pytest.mark.usefixtures("fake_model")

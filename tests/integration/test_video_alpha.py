@@ -11,8 +11,8 @@ from PIL import Image, ImageSequence
 from brushcam import BrushcamError
 from brushcam.core.frame import Frame
 from brushcam.masks.providers import create_mask_provider
+from brushcam.media.encode.writer import VideoWriter
 from brushcam.media.reader import VideoReader
-from brushcam.media.writer import VideoWriter
 
 # A transparent band that moves, after an opaque first frame and after an opaque later one.
 ALPHAS = np.full((5, 64, 96), 255, np.uint8)

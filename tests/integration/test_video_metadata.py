@@ -10,7 +10,7 @@ import pytest
 from helpers import compute_rms, create_clip, decode_frames, list_streams, probe_media, read_timestamps
 
 from brushcam.media.ebml import find_element
-from brushcam.pipeline.planning import choose_video_suffix
+from brushcam.pipeline.batch.planning import choose_video_suffix
 
 
 def create_box(box_type, payload):

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from brushcam.media.images import read_image
+from brushcam.media.images.files import read_image
 from brushcam.styles.style import STYLE_IMAGE_SIDE, prepare_style_image
 
 type ImageSource = Path | np.ndarray

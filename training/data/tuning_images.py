@@ -10,7 +10,7 @@ import numpy as np
 from brushcam.core.errors import BrushcamError, require_extra
 from brushcam.imaging.resize import compute_inference_size, get_size, resize_image
 from brushcam.imaging.scene import draw_scene
-from brushcam.media.images import IMAGE_SUFFIXES, list_images, read_image
+from brushcam.media.images.files import IMAGE_SUFFIXES, list_images, read_image
 from brushcam.media.reader import VideoReader
 from brushcam.styles.style import STYLE_IMAGE_SIDE
 

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from brushcam.core.errors import BrushcamError
-from brushcam.media.images import list_images, read_image
+from brushcam.media.images.files import list_images, read_image
 from brushcam.networks.base import StyleTransferModule
 from brushcam.networks.registry import ARCHITECTURES
 from brushcam.styles.style import prepare_style_image

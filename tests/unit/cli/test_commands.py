@@ -10,7 +10,7 @@ from helpers import (
 )
 from PIL import Image
 
-from brushcam.media.images import write_image
+from brushcam.media.images.files import write_image
 
 pytestmark = pytest.mark.usefixtures("fake_model")
 

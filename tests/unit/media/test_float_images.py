@@ -6,7 +6,7 @@ import tifffile
 from helpers import create_test_pattern
 
 from brushcam import BrushcamError
-from brushcam.media.images import read_image_with_alpha
+from brushcam.media.images.files import read_image_with_alpha
 from brushcam.media.sequence_reader import open_video
 
 PATH = Path("a.tif")

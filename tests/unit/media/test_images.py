@@ -18,7 +18,7 @@ from PIL import Image, ImageCms
 
 from brushcam import BrushcamError
 from brushcam.media.formats import WRITABLE_SUFFIXES
-from brushcam.media.images import read_image, read_image_with_alpha, to_array, write_image
+from brushcam.media.images.files import read_image, read_image_with_alpha, to_array, write_image
 
 TRANSPOSES_BY_ORIENTATION = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,

@@ -2,7 +2,7 @@
 
 import pytest
 
-from brushcam.media.location import contains_coordinates
+from brushcam.media.metadata.location import contains_coordinates
 
 TELEMETRY = "F/2.8, SS 320, ISO 100, GPS (8.5417, 47.3769, 19)"
 

@@ -2,7 +2,7 @@ from fractions import Fraction
 
 import pytest
 
-from brushcam.media.timecode import advance_timecode
+from brushcam.media.metadata.timecode import advance_timecode
 
 NTSC_RATE = Fraction(30000, 1001)
 

@@ -1,7 +1,7 @@
 import pytest
 
 from brushcam.core.errors import BrushcamError, CancelledError
-from brushcam.pipeline.batch import run_batch
+from brushcam.pipeline.batch.sequential import run_batch
 from brushcam.pipeline.job import RenderJob
 
 JOBS = [RenderJob(name, "-") for name in ("a", "b", "c")]

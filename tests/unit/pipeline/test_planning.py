@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from brushcam import BrushcamError
-from brushcam.pipeline.planning import plan_jobs
-from brushcam.pipeline.resume import find_mismatch, record_output
+from brushcam.pipeline.batch.planning import plan_jobs
+from brushcam.pipeline.batch.resume import find_mismatch, record_output
 
 
 def write_media(name, frame):

@@ -8,7 +8,7 @@ from helpers import assert_rejected
 from PIL import Image
 
 from brushcam import BrushcamError, Stylizer, stylize_video
-from brushcam.media.images import read_image_with_alpha
+from brushcam.media.images.files import read_image_with_alpha
 from brushcam.media.sequence_reader import open_video
 
 pytestmark = pytest.mark.usefixtures("fake_model")

@@ -8,7 +8,7 @@ import pytest
 from fakes import create_fake_stylizer
 from PIL import Image
 
-from brushcam.media.images import convert_to_artwork, flatten_alpha, read_image
+from brushcam.media.images.files import convert_to_artwork, flatten_alpha, read_image
 from brushcam.styles.library import StyleLibrary
 
 ARTWORK = cv2.resize(np.random.default_rng(0).integers(40, 200, (24, 32, 3), np.uint8), (128, 96))

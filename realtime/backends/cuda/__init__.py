@@ -1,0 +1,1 @@
+"""Streams, memory and graph capture on an NVIDIA GPU."""

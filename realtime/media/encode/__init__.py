@@ -1,0 +1,1 @@
+"""Encoding frames, and writing containers and image sequences."""

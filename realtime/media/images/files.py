@@ -1,0 +1,202 @@
+"""Image files, decoded to upright 8-bit sRGB."""
+
+import io
+import logging
+import struct
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+from PIL import ExifTags, Image, ImageCms, ImageOps, UnidentifiedImageError
+
+from brushcam.core.errors import BrushcamError, InvalidArgumentError, require_extra, wrap_errors
+from brushcam.core.files import check_input, find_files, write_atomically
+from brushcam.core.frame import Frame
+from brushcam.imaging.artwork import extract_artwork
+from brushcam.media.formats import VIDEO_SUFFIXES, WRITABLE_SUFFIXES
+from brushcam.media.images.float_images import TIFF_SIGNATURES, check_pixel_count, quantize_samples, read_float_tiff
+from brushcam.media.images.png import decode_rgb_png, encode_png
+from brushcam.media.integrity.truncation import is_truncated
+
+MAX_IMAGE_PIXELS = 260_000_000
+TRANSPARENT_SUFFIXES = (".png", ".webp", ".avif", ".tif", ".tiff")
+IMAGE_SUFFIXES = (*WRITABLE_SUFFIXES, ".heic", ".heif", ".jfif")
+# An allowlist, because some of Pillow's other readers run external programs on the file.
+_FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "TIFF", "BMP", "GIF", "JPEG2000", "PPM")
+_HEIC_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"mif1")
+_FORMAT_ALIASES = {".jpg": "jpeg", ".tif": "tiff"}  # `Image.registered_extensions` would import every plugin
+_SAVE_OPTIONS = {"quality": 92}
+
+_PILLOW_LIMIT_LOCK = threading.Lock()
+
+logger = logging.getLogger(__name__)
+
+
+def list_images(directory: Path) -> list[Path]:
+    if not (paths := find_files(directory, IMAGE_SUFFIXES)):
+        cause = "" if directory.is_dir() else ", which is not a directory"
+        raise BrushcamError(f"no images in {directory}{cause}")
+    return paths
+
+
+def read_image(path: Path, min_short_edge: int | None = None) -> np.ndarray:
+    """Like `read_image_with_alpha`, but always HxWx3: transparency is composited on white."""
+    return flatten_alpha(read_image_with_alpha(path, min_short_edge))
+
+
+def read_artwork(path: Path, min_short_edge: int | None = None) -> np.ndarray:
+    """Read a style image as HxWx3, without its transparent background or plain border."""
+    return convert_to_artwork(read_image_with_alpha(path, min_short_edge))
+
+
+def convert_to_artwork(image: np.ndarray) -> np.ndarray:
+    """Like `read_artwork`, for HxWx3 or HxWx4 uint8."""
+    return flatten_alpha(extract_artwork(image))
+
+
+def read_image_with_alpha(path: Path, min_short_edge: int | None = None) -> np.ndarray:
+    """Return HxWx3 uint8 RGB, or HxWx4 if any pixel is transparent. Raises `BrushcamError` if it cannot be decoded.
+
+    A JPEG may be decoded at a reduced size, down to `min_short_edge` pixels.
+    """
+    check_input(path)
+    decoder_errors = ValueError, SyntaxError, EOFError, RuntimeError, struct.error
+    with wrap_errors(f"cannot read {path}", *decoder_errors), _disable_pillow_limit(), _open_image(path) as image:
+        check_pixel_count(path, image.width, image.height, MAX_IMAGE_PIXELS)
+        has_several_frames = getattr(image, "is_animated", False) or image.info.get("page_count", 1) > 1
+        if image.format != "MPO" and has_several_frames:  # MPO: a phone's JPEG with a depth map
+            logger.warning("%s has several frames or pages, and only the first is used", path)
+        if min_short_edge:
+            image.draft(None, (min_short_edge, min_short_edge))
+        if image.format == "PNG" and "transparency" not in image.info and (pixels := decode_rgb_png(path)) is not None:
+            return _apply_png_metadata(pixels, image.info)
+        return to_array(image)
+
+
+def _apply_png_metadata(pixels: np.ndarray, info: dict[Any, Any]) -> np.ndarray:
+    """Like `to_array`. Most files need no conversion, and so no copy into a PIL image."""
+    header = Image.new("1", (1, 1))
+    header.info = info
+    if not (info.get("icc_profile") or _has_orientation(header)):
+        return _drop_opaque_alpha(pixels)
+    image = Image.fromarray(pixels)
+    image.info = info
+    return to_array(image)
+
+
+def _has_orientation(image: Image.Image) -> bool:
+    return image.getexif().get(ExifTags.Base.Orientation, 1) != 1
+
+
+def _drop_opaque_alpha(pixels: np.ndarray) -> np.ndarray:
+    is_opaque = pixels.shape[2] == 4 and cv2.extractChannel(pixels, 3).min() == 255
+    return cv2.cvtColor(pixels, cv2.COLOR_RGBA2RGB) if is_opaque else pixels
+
+
+@contextmanager
+def _disable_pillow_limit() -> Iterator[None]:
+    """Pillow's limit is 179 megapixels, below the resolution of some phones. It is global, so it is restored."""
+    with _PILLOW_LIMIT_LOCK:
+        pillow_limit = Image.MAX_IMAGE_PIXELS
+        Image.MAX_IMAGE_PIXELS = None
+        try:
+            yield
+        finally:
+            Image.MAX_IMAGE_PIXELS = pillow_limit
+
+
+def _open_image(path: Path) -> Image.Image:
+    try:
+        image = Image.open(path, formats=_FORMATS)
+        if (image.format, image.mode) != ("TIFF", "F"):
+            return image
+        image.close()
+    except UnidentifiedImageError:
+        pass
+    with path.open("rb") as file:
+        header = file.read(12)
+    if header.startswith(TIFF_SIGNATURES) and (float_image := read_float_tiff(path, MAX_IMAGE_PIXELS)):
+        return float_image
+    if header[8:] not in _HEIC_BRANDS:
+        kind = "a video" if path.suffix.lower() in VIDEO_SUFFIXES else "not an image"
+        raise BrushcamError(f"{path} is {kind}: give a JPEG, PNG, WebP, AVIF, TIFF, BMP or GIF")
+    with require_extra("heic", f"reading the HEIC image {path}"):
+        from pillow_heif import register_heif_opener
+    if is_truncated(path, "mp4"):  # libheif leaves the missing tiles blank
+        raise BrushcamError(f"{path} is truncated: its image data is incomplete")
+    register_heif_opener()
+    return Image.open(path, formats=["HEIF"])
+
+
+def to_array(image: Image.Image) -> np.ndarray:
+    """Convert a PIL image of any mode to upright uint8 sRGB: HxWx3, or HxWx4 if any pixel is transparent."""
+    profile = image.info.get("icc_profile")
+    image.load()  # which applies a TIFF's orientation
+    if _has_orientation(image):  # without one, `exif_transpose` copies the image
+        image = ImageOps.exif_transpose(image)
+    if image.mode.startswith(("I", "F")):
+        image = Image.fromarray(quantize_samples(np.asarray(image), None if image.mode == "F" else 65535))
+    alpha = None
+    if image.has_transparency_data:
+        image = image if image.mode in ("LA", "RGBA") else image.convert("RGBA")
+        if image.mode == "RGBA" and not profile:
+            return _drop_opaque_alpha(np.asarray(image))
+        alpha = np.asarray(image.getchannel("A"))
+    if image.mode not in ("RGB", "CMYK", "L"):
+        image = image.convert("L" if image.mode in ("LA", "1") else "RGB")
+    if profile and (transform := _create_srgb_transform(profile, image.mode)):
+        image = transform.apply(image)
+    rgb = np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
+    return rgb if alpha is None or alpha.min() == 255 else Frame(rgb, alpha=alpha).to_array()
+
+
+@lru_cache(4)  # the files of a sequence share a profile
+def _create_srgb_transform(profile: bytes, mode: str) -> ImageCms.ImageCmsTransform | None:
+    try:
+        return ImageCms.buildTransform(
+            ImageCms.ImageCmsProfile(io.BytesIO(profile)), ImageCms.createProfile("sRGB"), mode, "RGB"
+        )
+    except OSError, ImageCms.PyCMSError:
+        return None  # viewers, too, ignore a profile that is damaged or is for another color model
+
+
+def flatten_alpha(image: np.ndarray) -> np.ndarray:
+    """Composite HxWx3 or HxWx4 uint8 on white, and return HxWx3."""
+    if image.shape[2] == 3:
+        return image
+    layer = Image.fromarray(image)
+    background = Image.new("RGB", layer.size, "white")
+    background.paste(layer, mask=layer)
+    return np.asarray(background)
+
+
+def check_image_format(path: Path, transparent: bool = False) -> None:
+    if path.suffix.lower() not in WRITABLE_SUFFIXES:
+        raise InvalidArgumentError(f"cannot write {path}: an image's name must end in {', '.join(WRITABLE_SUFFIXES)}")
+    if transparent and path.suffix.lower() not in TRANSPARENT_SUFFIXES:
+        raise BrushcamError(f"cannot write {path}: the image has transparency, which needs .png, .webp or .avif")
+
+
+def write_image(path: Path, image: np.ndarray, overwrite: bool = False) -> None:
+    """Write HxWx3 or HxWx4 uint8 atomically, in the format of the suffix. Raises `BrushcamError`."""
+    check_image_format(path, transparent=image.shape[2] == 4)
+    with write_atomically(path, overwrite) as temporary:
+        # Through memory, because Pillow's JPEG, TIFF and BMP encoders ignore a short write to a file descriptor.
+        temporary.write_bytes(encode_image(path, image))
+
+
+def encode_image(path: Path, image: np.ndarray) -> bytes:
+    """Return what `write_image` would write."""
+    suffix = path.suffix.lower()
+    with wrap_errors(f"cannot write {path}", ValueError, RuntimeError):
+        if suffix == ".png":
+            return encode_png(image)
+        options = {} if suffix.startswith(".tif") else _SAVE_OPTIONS
+        encoded = io.BytesIO()
+        Image.fromarray(image).save(encoded, _FORMAT_ALIASES.get(suffix, suffix[1:]), **options)
+        return encoded.getvalue()

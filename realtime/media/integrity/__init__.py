@@ -1,0 +1,1 @@
+"""Detecting truncated and damaged files."""

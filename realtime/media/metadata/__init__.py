@@ -1,0 +1,1 @@
+"""Metadata that is copied or withheld."""

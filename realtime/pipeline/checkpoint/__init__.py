@@ -1,0 +1,1 @@
+"""What an interrupted render keeps, and what must match to continue it."""

@@ -1,0 +1,196 @@
+"""The directory OUTPUT.checkpoint, from which an interrupted render continues."""
+
+import hashlib
+import io
+import json
+import os
+import zipfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from fractions import Fraction
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from brushcam.core.errors import BrushcamError, OutputExistsError, wrap_errors
+from brushcam.core.files import RESTART_ADVICE, commit_file, is_partial, remove_partial_file, sync_directory
+from brushcam.core.versions import check_format_version
+from brushcam.media.sequence_pattern import parse_pattern
+from brushcam.pipeline.checkpoint.fingerprint import DIGEST_PREFIX, Fingerprint
+from brushcam.pipeline.checkpoint.hashing import hash_file
+from brushcam.pipeline.video_request import VideoRequest
+
+FORMAT_VERSION = 1
+CHECKPOINT_SUFFIX = ".checkpoint"
+_MANIFEST_NAME = "checkpoint.zip"
+_FIELDS_MEMBER, _STATE_MEMBER = "checkpoint.json", "state.npz"
+_MAX_NAME_BYTES = 240  # so that the suffix fits in 255
+_DAMAGE_ERRORS = (zipfile.BadZipFile, EOFError, KeyError, TypeError, ValueError, ZeroDivisionError)
+
+
+@dataclass(frozen=True)
+class Position:
+    """What a render needs to continue after its first `frame_count` frames."""
+
+    frame_count: int = 0
+    timestamp: Fraction = Fraction(0)  # of the last of those, in the output
+    state: bytes = b""  # from `StreamState.to_bytes`; empty before the first frame and after the last
+    cuts: tuple[float, ...] = ()  # for `StyleCycler`
+    is_source_regular: bool = False  # `VideoReader.is_regular`
+
+
+class Checkpoint:
+    """The attributes are stored by `save`. Use `open_checkpoint`."""
+
+    def __init__(self, output: Path, fingerprint: Fingerprint) -> None:
+        self.directory = get_checkpoint_directory(output)
+        self.video_journal_path = self.directory / "video.packets"
+        self.track_journal_path = self.directory / "tracks.packets"
+        self.result_path = self.directory / f"result.partial{output.suffix}"  # a name that batches skip
+        self._manifest_path = self.directory / _MANIFEST_NAME
+        self._temporary_path = self.directory / "checkpoint.new"
+        self._output = output
+        self.fingerprint = fingerprint
+        self.is_resumed = False
+        self.position = Position()
+        self.partial_path: Path | None = None
+        self.encoder_name: str | None = None
+        self.header_digest: str | None = None
+        self.result_hash: str | None = None  # of the finished file, once it is about to be renamed
+
+    def save(self, position: Position) -> None:
+        """Replace the manifest atomically and durably. The frames before `position` must be durable already."""
+        fields = {
+            "version": FORMAT_VERSION,
+            "fingerprint": self.fingerprint,
+            "partial_name": self.partial_path and self.partial_path.name,
+            "encoder_name": self.encoder_name,
+            "header_digest": self.header_digest,
+            "result_hash": self.result_hash,
+            "frame_count": position.frame_count,
+            "timestamp": str(position.timestamp),
+            "cuts": position.cuts,
+            "is_source_regular": position.is_source_regular,
+        }
+        with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
+            archive.writestr(_FIELDS_MEMBER, json.dumps(fields))
+            archive.writestr(_STATE_MEMBER, position.state)
+        with wrap_errors(f"cannot write {self._manifest_path}"):
+            self._temporary_path.write_bytes(buffer.getbuffer())
+        commit_file(self._temporary_path, self._manifest_path, overwrite=True)
+        self.position = position
+        sync_directory(self.directory)
+
+    def load(self) -> None:
+        """Raises `BrushcamError` if the manifest is damaged or newer."""
+        try:
+            with wrap_errors(f"cannot read {self._manifest_path}"), zipfile.ZipFile(self._manifest_path) as archive:
+                fields = json.loads(archive.read(_FIELDS_MEMBER))
+                check_format_version(self.directory, fields["version"], FORMAT_VERSION)
+                self.position = Position(
+                    int(fields["frame_count"]),
+                    Fraction(fields["timestamp"]),
+                    archive.read(_STATE_MEMBER),
+                    tuple(map(float, fields["cuts"])),
+                    fields["is_source_regular"],
+                )
+            self.fingerprint = dict(fields["fingerprint"])
+            self.encoder_name, self.header_digest = fields["encoder_name"], fields["header_digest"]
+            self.result_hash = fields["result_hash"]
+            path = self._output.with_name(fields["partial_name"]) if fields["partial_name"] else None
+            self.partial_path = path if path and is_partial(path) else None  # no other file may be deleted
+        except _DAMAGE_ERRORS as error:
+            raise BrushcamError(f"{self._manifest_path} is damaged: {RESTART_ADVICE}") from error
+
+    def is_result(self, path: Path) -> bool:
+        return bool(self.result_hash) and path.is_file() and hash_file(path).hex() == self.result_hash
+
+    def remove_partial_file(self, inputs: Sequence[Path | int | None]) -> None:
+        if self.partial_path:
+            remove_partial_file(self.partial_path, inputs)
+
+    def discard(self) -> None:
+        """Delete the files, the manifest last: it must not disappear while it could still identify the others."""
+        paths = self.video_journal_path, self.track_journal_path, self.result_path, self._temporary_path
+        with wrap_errors(f"cannot delete {self.directory}"):
+            for path in (*paths, self._manifest_path):
+                path.unlink(missing_ok=True)
+
+
+def get_checkpoint_directory(output: Path) -> Path:
+    name = output.name
+    if len(encoded := os.fsencode(name)) > _MAX_NAME_BYTES:
+        name = encoded[:200].decode(errors="ignore") + hashlib.sha256(encoded).hexdigest()[:16]
+    return output.parent / (name + CHECKPOINT_SUFFIX)
+
+
+def has_checkpoint(output: Path) -> bool:
+    return os.path.isfile(get_checkpoint_directory(output) / _MANIFEST_NAME)  # noqa: PTH113, as Path's may raise
+
+
+@contextmanager
+def open_checkpoint(
+    request: VideoRequest, fingerprint: Fingerprint, inputs: Sequence[Path | int | None]
+) -> Iterator[Checkpoint]:
+    """Lock the output's checkpoint, and yield it loaded if `request.resume`, or else empty.
+
+    Raises `BrushcamError` if another process has it, if it belongs to another render, or if it would be lost.
+    """
+    output = Path(request.output)
+    with _lock_directory(output):
+        checkpoint = Checkpoint(output, fingerprint)
+        if has_checkpoint(output):
+            earlier = Checkpoint(output, {})
+            if request.resume:
+                earlier.load()
+                _check_fingerprint(output, earlier.fingerprint, fingerprint)
+                checkpoint = earlier
+                checkpoint.is_resumed = True
+            elif request.overwrite:
+                with suppress(BrushcamError):
+                    earlier.load()
+                earlier.remove_partial_file(inputs)
+                earlier.discard()
+            else:
+                advice = "add resume=True to continue it, or overwrite=True to start again"
+                raise OutputExistsError(f"{checkpoint.directory} holds an interrupted render: {advice}")
+        try:
+            yield checkpoint
+        finally:
+            if not has_checkpoint(output):
+                checkpoint.discard()
+
+
+@contextmanager
+def _lock_directory(output: Path) -> Iterator[None]:
+    """Create the checkpoint's directory, and afterward delete it if it is empty."""
+    directory = get_checkpoint_directory(output)
+    lock = FileLock(lock_path := directory / "lock", blocking=False)
+    with wrap_errors(f"cannot create {directory}"):
+        # Private, as the file that the render replaces may be.
+        directory.mkdir(0o700, parents=parse_pattern(output) is not None, exist_ok=True)
+        try:
+            lock.acquire()
+        except Timeout:
+            raise BrushcamError(f"another process is writing {output}") from None
+    sync_directory(directory.parent)
+    try:
+        yield
+    finally:
+        lock.release()
+        if not has_checkpoint(output):
+            with suppress(OSError):
+                lock_path.unlink(missing_ok=True)
+                directory.rmdir()
+
+
+def _check_fingerprint(output: Path, stored: Fingerprint, current: Fingerprint) -> None:
+    differences = []
+    for name in stored | current:
+        old, new = str(stored.get(name)), str(current.get(name))
+        if old != new:
+            has_digest = old.startswith(DIGEST_PREFIX) or new.startswith(DIGEST_PREFIX)
+            differences.append(f"the {name} differs" if has_digest else f"{name} was {old} and is {new}")
+    if differences:
+        raise BrushcamError(f"cannot resume {output}, as {', '.join(differences)}: restore that, or {RESTART_ADVICE}")

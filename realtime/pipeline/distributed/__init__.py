@@ -1,0 +1,1 @@
+"""Rendering the segments of a video on workers."""
