@@ -1,5 +1,6 @@
 """ONNX graphs as functions, with one session for each set of input shapes."""
 
+import weakref
 from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
 from pathlib import Path
@@ -8,7 +9,7 @@ import numpy as np
 from onnxruntime import InferenceSession, IOBinding, RunOptions
 
 from brushcam.backends.cuda.arrays import CudaArray
-from brushcam.backends.cuda.driver import CapturedWork, Event
+from brushcam.backends.cuda.driver import CapturedWork, Event, lock_streams
 from brushcam.backends.cuda.graph import CudaGraph, Output
 from brushcam.backends.device_graphs import Graph
 from brushcam.backends.onnx_sessions import open_session
@@ -34,7 +35,7 @@ class FixedShapeGraph:
         general = open_session(graph)
         self._input_names = [field.name for field in general.get_inputs()]
         self._get_session = lru_cache(_MAX_SESSIONS)(
-            lambda *shapes: open_session(graph, threads, device, sides=_name_sides(general, shapes))
+            lambda *shapes: open_session(graph, threads, device, sides=resolve_dynamic_dimensions(general, shapes))
         )
 
     def __call__(self, *inputs: np.ndarray) -> list[np.ndarray]:
@@ -50,8 +51,7 @@ class OnnxCudaGraph(CudaGraph):
     def __init__(self, graph: Part, stream_name: str) -> None:
         super().__init__(stream_name)
         self._open_session = partial(open_session, graph, 1, self.device, stream=self.stream)
-        self._session, self._run_options = self._open_session(), RunOptions()
-        self._run_options.add_run_config_entry("disable_synchronize_execution_providers", "1")
+        self._session = self._open_session()
 
     def run_once(self, inputs: list[CudaArray]) -> list[Output]:
         Event(self.stream).wait_on_host()  # binding reads at once any input of an operator that runs on the CPU
@@ -59,7 +59,7 @@ class OnnxCudaGraph(CudaGraph):
         for field in self._session.get_outputs():
             binding.bind_output(field.name, self.device)
         with wrap_errors("the GPU cannot process the frame", RuntimeError):
-            self._session.run_with_iobinding(binding, self._run_options)
+            self._session.run_with_iobinding(binding)
         return [
             Output(value.data_ptr(), tuple(value.shape()), _DTYPES[value.data_type()], (value, binding))
             for value in binding.get_outputs()
@@ -69,14 +69,20 @@ class OnnxCudaGraph(CudaGraph):
         self, inputs: list[CudaArray], outputs: Sequence[Output]
     ) -> tuple[Callable[[], None], list[Output]]:
         # With fixed shapes, the runtime folds all of the shape arithmetic and the pixel grids into constants.
-        session = self._open_session(sides=_name_sides(self._session, [array.shape for array in inputs]))
+        session = self._open_session(sides=resolve_dynamic_dimensions(self._session, [array.shape for array in inputs]))
         binding, arrays = self._bind_inputs(session, inputs), [CudaArray(item.shape, item.dtype) for item in outputs]
         for field, array in zip(session.get_outputs(), arrays, strict=True):
             binding.bind_output(field.name, self.device, 0, array.dtype, array.shape, array.pointer)
-        run_session = partial(session.run_with_iobinding, binding, self._run_options)
-        run_session()  # chooses the kernels and allocates their memory
-        Event(self.stream).wait_on_host()
-        replay = CapturedWork(self.stream, run_session)
+        session.run_with_iobinding(binding)  # chooses the kernels and allocates their memory
+        options = RunOptions()
+        options.add_run_config_entry("disable_synchronize_execution_providers", "1")
+        release_session = partial(_release_session, session, binding, [*inputs, *arrays])
+        try:
+            replay = CapturedWork(self.stream, partial(session.run_with_iobinding, binding, options))
+        except Exception:
+            release_session()
+            raise
+        weakref.finalize(replay, release_session)
         return replay, [Output(array.pointer, array.shape, array.dtype, array) for array in arrays]
 
     def _bind_inputs(self, session: InferenceSession, inputs: list[CudaArray]) -> IOBinding:
@@ -86,7 +92,16 @@ class OnnxCudaGraph(CudaGraph):
         return binding
 
 
-def _name_sides(session: InferenceSession, shapes: Sequence[tuple[int, ...]]) -> dict[str, int]:
+def _release_session(session: InferenceSession, binding: IOBinding, bound_arrays: list[CudaArray]) -> None:
+    """An unsynchronized run defers freeing its pinned buffers, and a session that is destroyed with any aborts.
+
+    A synchronized run frees them. It uses the memory of `bound_arrays`.
+    """
+    with lock_streams():
+        session.run_with_iobinding(binding)
+
+
+def resolve_dynamic_dimensions(session: InferenceSession, shapes: Sequence[tuple[int, ...]]) -> dict[str, int]:
     """Return the value of each free dimension of the inputs."""
     return {
         name: side
