@@ -7,7 +7,7 @@ from fractions import Fraction
 from functools import partial
 from itertools import count
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypedDict, Unpack, overload
+from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict, Unpack, overload
 
 import cv2
 import numpy as np
@@ -43,10 +43,15 @@ from brushcam.styles.timeline_file import read_timeline_file
 if TYPE_CHECKING:
     from torch import Tensor
 
-type PendingFrame = Callable[[], Frame]
+type PendingFrame = Callable[[], StylizedFrame]
 type TimelineSource = PathLike | Sequence[Mapping[str, Any]]
 
 _MAX_TIMESTAMP = 1e12
+
+
+class StylizedFrame(NamedTuple):
+    frame: Frame
+    state: StreamState  # after this frame
 
 
 class StylizerOptions(TypedDict, total=False):
@@ -297,7 +302,7 @@ class Stylizer:
                 self._state = self._state.discard_exposure()
             timestamp = Fraction((time or 0) + index * DEFAULT_FRAME_INTERVAL)
             pending_frames.append(self.submit_frame(create_frame(timestamp), mask))
-        return lambda: pack_frames([get_frame() for get_frame in pending_frames])
+        return lambda: pack_frames([get_frame().frame for get_frame in pending_frames])
 
     def submit_frame(self, frame: Frame, mask: MaskSource | None = None) -> PendingFrame:
         """Like `begin`, for a `Frame`."""
@@ -315,17 +320,18 @@ class Stylizer:
             get_frame, self._state, self.working_size = self.device_processor.submit_frame(
                 graphs, frame, settings, masks, state
             )
-            return get_frame
+            state = self._state
+            return lambda: StylizedFrame(get_frame(), state)
         preprocessed = self.processor.preprocess_frame(frame, settings, masks, state)
         result = self.processor.run_inference(preprocessed)
         self._state, self.working_size = result.state, preprocessed.inference_size
         return partial(self._finish_frame, next(self._frame_indices), result)
 
-    def _finish_frame(self, index: int, result: InferenceResult) -> Frame:
+    def _finish_frame(self, index: int, result: InferenceResult) -> StylizedFrame:
         previous_index, previous_outputs = self._finished
         # The frame before may have been abandoned or interrupted.
         frame, outputs = self.processor.postprocess_frame(
             result, previous_outputs if previous_index == index - 1 else {}
         )
         self._finished = index, outputs
-        return frame
+        return StylizedFrame(frame, replace(result.state, previous_outputs=outputs))

@@ -157,7 +157,7 @@ class FrameLoop:
         source_frame = pending.chunk.frame
         if source_frame is None or pending.get_frame is None:
             return pending.chunk
-        frame = replace(pending.get_frame(), timestamp=source_frame.timestamp)
+        frame = replace(pending.get_frame().frame, timestamp=source_frame.timestamp)
         chunk = replace(
             pending.chunk, frame=self._transform_frame(frame), source_frame=self._transform_frame(source_frame)
         )

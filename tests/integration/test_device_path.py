@@ -118,7 +118,9 @@ def test_noise_follows_the_camera(create_stylizer, speed):
 
 def test_camera_track_replaces_the_noise_offset(create_stylizer):
     frame = Frame(SCENE, noise_offset=(-300.5, 17.25))
-    actual, expected = (create().submit_frame(frame)().image for create in (create_stylizer, create_host_stylizer))
+    actual, expected = (
+        create().submit_frame(frame)().frame.image for create in (create_stylizer, create_host_stylizer)
+    )
     assert cv2.PSNR(actual, expected) > 40 > cv2.PSNR(actual, create_stylizer()(SCENE))
 
 

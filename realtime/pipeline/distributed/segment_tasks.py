@@ -120,7 +120,7 @@ def _open_stream(setup: WorkerSetup, stylizer: Stylizer, cuts: list[float]) -> I
 
         def stylize_frame(frame: Frame) -> Frame:
             advance_cycle(source_frame := frame.to_source_time(setup.time_offset))
-            return replace(stylizer.submit_frame(source_frame)(), timestamp=frame.timestamp)
+            return replace(stylizer.submit_frame(source_frame)().frame, timestamp=frame.timestamp)
 
         yield stylize_frame
 

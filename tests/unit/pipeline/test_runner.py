@@ -27,7 +27,7 @@ def test_blocking_policy_writes_every_frame_to_every_sink_in_order():
     assert (last_output.frame, last_output.packets) == (None, ["audio"])
     reference = create_fake_stylizer()
     for chunk, output in zip(chunks, outputs, strict=True):
-        assert np.array_equal(output.frame.image, reference.submit_frame(chunk.frame)().image)
+        assert np.array_equal(output.frame.image, reference.submit_frame(chunk.frame)().frame.image)
         assert output.source_frame is chunk.frame
         assert (output.frame.timestamp, output.frame.duration) == (chunk.frame.timestamp, chunk.frame.duration)
 
