@@ -32,11 +32,13 @@ class RuntimeOptions:
         for name, literal in (("backend", BackendName), ("device", Device), ("precision", Precision)):
             value = getattr(self, name)
             if not isinstance(value, str) or value not in get_args(literal):
-                raise InvalidArgumentError(f"{name} must be one of {', '.join(get_args(literal))}, not {value!r}")
+                raise InvalidArgumentError(f"{name} must be one of {', '.join(get_args(literal))}, not {value!r}", name)
         if self.threads is not None:
             check_number("threads", self.threads, 1, MAX_THREADS, is_integer=True)
         if self.precision == "int8" and (self.backend == "torch" or self.device not in ("auto", "cpu")):
-            raise InvalidArgumentError("precision int8 runs only on device cpu, with backend onnx")
+            raise InvalidArgumentError(
+                "precision int8 runs only on device cpu, with backend onnx", "precision", "device", "backend"
+            )
         self.resolve_backend()
 
     def resolve_backend(self) -> str:
@@ -45,7 +47,7 @@ class RuntimeOptions:
         for value in (self.device, self.precision):
             required = _REQUIRED_BACKENDS.get(value, backend)
             if backend not in ("auto", required):
-                raise InvalidArgumentError(f"{value} needs backend {required}, not {backend}")
+                raise InvalidArgumentError(f"{value} needs backend {required}, not {backend}", "backend")
             backend = required
         return backend
 

@@ -102,7 +102,9 @@ def tune(
         with progress_bar:
             vector, is_improved, refinement = tuner.tune_style(budget, with_refinement)
         if not (is_improved or refinement) and output.exists():
-            raise BrushcamError(f"tuning ended before it improved the style, so {output} is kept: give it more minutes")
+            raise BrushcamError(
+                f"tuning ended before it improved the style, so {output} is kept: give it more minutes", "minutes"
+            )
         if not is_improved:
             logger.warning("tuning ended before it improved the style: give it more --minutes")
         if with_refinement and not refinement:

@@ -8,8 +8,12 @@ from contextlib import contextmanager
 class BrushcamError(Exception):
     """An error in the input or the environment. The message names the cause, so no traceback is needed.
 
-    Messages name Python parameters. The CLI adds the matching flags.
+    `parameters` are the names of the Python parameters to change. The CLI adds the matching flags.
     """
+
+    def __init__(self, message: str = "", *parameters: str) -> None:
+        super().__init__(message)
+        self.parameters = parameters
 
 
 class InvalidArgumentError(BrushcamError):

@@ -181,7 +181,7 @@ class Stylizer:
     @state.setter
     def state(self, state: StreamState) -> None:
         if not isinstance(state, StreamState):
-            raise InvalidArgumentError(f"state must be a StreamState, not {state!r:.60}")
+            raise InvalidArgumentError(f"state must be a StreamState, not {state!r:.60}", "state")
         self._state = state
         self._finished: tuple[int, PreviousOutputs] = next(self._frame_indices), state.previous_outputs
 

@@ -50,7 +50,7 @@ class StyleTransfer(nn.Module):
         spec, (vectors, style_strength) = self.module.spec, self._encode_style(style)
         vectors, strength = vectors.to(images), alpha * style_strength
         if len(vectors) not in (1, count):
-            raise InvalidArgumentError(f"style must have 1 image or {count}, like content, not {len(vectors)}")
+            raise InvalidArgumentError(f"style must have 1 image or {count}, like content, not {len(vectors)}", "style")
         if strength < 1:
             vectors = torch.lerp(self.module.compute_identity_vector().to(images), vectors, strength)
         bottom, right = compute_padding((height, width), spec.stride, spec.min_side)
@@ -89,7 +89,9 @@ def _open_style_cache(directory: Path) -> tuple[StyleModel, StyleCache]:
 
 def _convert_to_batch(name: str, images: object) -> Tensor:
     if not (isinstance(images, Tensor) and images.is_floating_point()):
-        raise InvalidArgumentError(f"{name} must be a tensor of floats, not {getattr(images, 'dtype', type(images))}")
+        raise InvalidArgumentError(
+            f"{name} must be a tensor of floats, not {getattr(images, 'dtype', type(images))}", name
+        )
     if images.ndim not in (3, 4) or images.shape[-3] != 3 or not images.numel():
-        raise InvalidArgumentError(f"{name} must have the shape 3xHxW or Nx3xHxW, not {tuple(images.shape)}")
+        raise InvalidArgumentError(f"{name} must have the shape 3xHxW or Nx3xHxW, not {tuple(images.shape)}", name)
     return images.reshape(-1, *images.shape[-3:])

@@ -35,7 +35,7 @@ def compute_inference_size(size: Size, short_edge: int | None, default_limit: in
     if width * height > MAX_INFERENCE_PIXELS:
         limit = MAX_INFERENCE_PIXELS // 10**6
         raise InvalidArgumentError(
-            f"size {short_edge} makes the inference size {width}x{height}, over the limit of {limit} megapixels"
+            f"size {short_edge} makes the inference size {width}x{height}, over the limit of {limit} megapixels", "size"
         )
     return width, height
 

@@ -66,4 +66,4 @@ def find_instance(port: int | None = None) -> Instance:
         raise BrushcamError("no 'brushcam live' or 'brushcam studio' is running")
     choices = ", ".join(f"{instance.port} ({instance.command})" for instance in instances)
     problem = "several instances are running" if matches else f"no instance listens on {port}"
-    raise BrushcamError(f"{problem}: set port to one of {choices}")
+    raise BrushcamError(f"{problem}: set port to one of {choices}", "port")

@@ -63,7 +63,8 @@ def _download_model() -> bytes:
         cause = format_error(reason if isinstance(reason, OSError) else error)
         raise BrushcamError(
             f"cannot download the person segmentation model from {MODEL_URL} ({cause}): "
-            "run once with network access, or give a local copy as segmenter"
+            "run once with network access, or give a local copy as segmenter",
+            "segmenter",
         ) from error
     return data
 

@@ -111,15 +111,15 @@ def _convert_to_levels(mask: object) -> np.ndarray:
     """Return HxW uint8 gray levels; or the opacity of an image with transparency, as editors save a cut-out."""
     mask = to_array(mask) if isinstance(mask, Image.Image) else mask
     if not isinstance(mask, np.ndarray):
-        raise InvalidArgumentError(f"mask must be a path, an array or a PIL image, not {mask!r:.60}")
+        raise InvalidArgumentError(f"mask must be a path, an array or a PIL image, not {mask!r:.60}", "mask")
     if not mask.size or mask.ndim < 2 or mask.shape[2:] not in ((), (1,), (3,), (4,)):
-        raise InvalidArgumentError(f"a mask array must be HxW, RGB or RGBA, not of shape {mask.shape}")
+        raise InvalidArgumentError(f"a mask array must be HxW, RGB or RGBA, not of shape {mask.shape}", "mask")
     if mask.dtype != np.uint8:
         if mask.dtype.kind not in "biuf":
-            raise InvalidArgumentError(f"a mask array must hold booleans or real numbers, not {mask.dtype}")
+            raise InvalidArgumentError(f"a mask array must hold booleans or real numbers, not {mask.dtype}", "mask")
         if not 0 <= mask.min() <= mask.max() <= 1:
             raise InvalidArgumentError(
-                f"a mask of {mask.dtype} must be in 0..1 (uint8 in 0..255), not {mask.min():g}..{mask.max():g}"
+                f"a mask of {mask.dtype} must be in 0..1 (uint8 in 0..255), not {mask.min():g}..{mask.max():g}", "mask"
             )
         mask = cv2.convertScaleAbs(mask.astype(np.float32), alpha=255)
     if mask.shape[2:] == (4,) and mask[..., 3].min() < 255:

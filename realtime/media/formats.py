@@ -158,7 +158,9 @@ def choose_format(suffix: str, codec: str | None, quality: int, is_live: bool = 
     if is_live and container.muxer == "webp":
         raise InvalidArgumentError(f"a recording cannot be {suffix}, whose encoder writes nothing until the end")
     if codec is not None and not (isinstance(codec, str) and codec in container.codecs):
-        raise InvalidArgumentError(f"{suffix} cannot hold codec {codec!r}: it supports {', '.join(container.codecs)}")
+        raise InvalidArgumentError(
+            f"{suffix} cannot hold codec {codec!r}: it supports {', '.join(container.codecs)}", "codec"
+        )
     check_number("quality", quality, 0, MAX_QUALITY)
     return container, codec or container.codecs[0]
 

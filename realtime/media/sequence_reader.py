@@ -143,7 +143,9 @@ def open_video(
     if pattern := parse_pattern(source):
         return SequenceReader(pattern, start, duration, DEFAULT_FPS if fps is None else fps)
     if fps is not None:
-        raise InvalidArgumentError(f"fps is only for an image sequence such as frames/%04d.png, not for {source}")
+        raise InvalidArgumentError(
+            f"fps is only for an image sequence such as frames/%04d.png, not for {source}", "fps"
+        )
     return VideoReader(source, start, duration, can_seek=can_seek, packet_index=packet_index, device=device)
 
 

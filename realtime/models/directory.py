@@ -20,7 +20,7 @@ def list_bundled_models() -> list[str]:
 def resolve_model_directory(model: PathLike) -> Path:
     """`model` is a bundled model's name or a directory."""
     if not isinstance(model, str | os.PathLike):
-        raise InvalidArgumentError(f"model must be a name or a directory, not {model!r}")
+        raise InvalidArgumentError(f"model must be a name or a directory, not {model!r}", "model")
     return BUNDLED_DIRECTORY / model if model in list_bundled_models() else Path(model)
 
 

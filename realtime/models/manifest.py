@@ -59,9 +59,10 @@ class Manifest:
         """Raises `BrushcamError` if the model has no graph `name`."""
         if name in self.graphs:
             return self.graphs[name]
-        is_exported = self.graphs or name == STEP_GRAPHS["int8"]
-        advice = "choose another precision" if is_exported else "'brushcam export --model' makes its ONNX graphs"
-        raise BrushcamError(f"the model at {self.path} has no {name}: {advice}")
+        problem = f"the model at {self.path} has no {name}"
+        if self.graphs or name == STEP_GRAPHS["int8"]:
+            raise BrushcamError(f"{problem}: choose another precision", "precision")
+        raise BrushcamError(f"{problem}: 'brushcam export --model' makes its ONNX graphs")
 
     def serialize_parts(self, with_json_identity: bool = False) -> dict[str, bytes]:
         """Return each file's content, with the manifest last.

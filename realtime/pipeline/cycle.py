@@ -39,7 +39,7 @@ class StyleCycler:
         self._timeline, self._blend = timeline, timeline.final_settings.style
         self._interval: Fraction | None = None
         if isinstance(cycle, str) and cycle != CUTS:
-            raise InvalidArgumentError(f"cycle must be '{CUTS}' or a number of seconds, not {cycle!r:.60}")
+            raise InvalidArgumentError(f"cycle must be '{CUTS}' or a number of seconds, not {cycle!r:.60}", "cycle")
         if cycle == CUTS:
             self._fade_seconds = fade_seconds or 0
         else:
@@ -47,9 +47,9 @@ class StyleCycler:
             self._interval = Fraction(seconds).limit_denominator()
             self._fade_seconds = min(seconds, DEFAULT_FADE_SECONDS if fade_seconds is None else fade_seconds)
         if not self._blend.region_styles:
-            raise InvalidArgumentError("cycle needs two or more styles, and no weights")
+            raise InvalidArgumentError("cycle needs two or more styles, and no weights", "cycle", "weights")
         if any("style" in keyframe.changes for keyframe in timeline.schedule):
-            raise InvalidArgumentError("cycle selects the style, so no keyframe may change it")
+            raise InvalidArgumentError("cycle selects the style, so no keyframe may change it", "cycle")
         self._cuts = [] if cuts is None else cuts
         self._cut_detector = CutDetector(max(self._cuts, default=0.0)) if detects_cuts else None
         self._step_count = 0
@@ -110,4 +110,6 @@ def check_rereadable(source: PathLike) -> None:
     path = get_local_path(source)
     is_pipe = path.is_fifo() if path else not is_url(source)
     if is_pipe:
-        raise InvalidArgumentError(f"cycle '{CUTS}' with start reads the input twice, so it cannot be a pipe")
+        raise InvalidArgumentError(
+            f"cycle '{CUTS}' with start reads the input twice, so it cannot be a pipe", "cycle", "start"
+        )

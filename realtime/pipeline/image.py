@@ -47,7 +47,7 @@ def stylize_image(
     if time is not None:
         time = check_number("time", time, 0, MAX_SECONDS)
     elif fps is not None:
-        raise InvalidArgumentError("fps needs time, which selects the frame of an image sequence")
+        raise InvalidArgumentError("fps needs time, which selects the frame of an image sequence", "fps", "time")
     source_path = Path(source)
     output_path = Path(output)
     check_image_format(output_path)
@@ -55,7 +55,9 @@ def stylize_image(
     check_output(output_path, overwrite, [*expand_pattern(source_path), *stylizer.files])
     suffix = source_path.suffix.lower()
     if time is None and suffix in VIDEO_SUFFIXES and suffix != ".gif" and source_path.is_file():
-        raise InvalidArgumentError(f"{source_path} is a video: give time, in seconds, to stylize one of its frames")
+        raise InvalidArgumentError(
+            f"{source_path} is a video: give time, in seconds, to stylize one of its frames", "time"
+        )
     if time is None:
         frame = Frame.from_array(read_image_with_alpha(source_path))
     else:

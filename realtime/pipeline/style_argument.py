@@ -15,15 +15,19 @@ def resolve_stylizer(
     for name, value in options.items():
         if name not in StylizerOptions.__optional_keys__:
             names = ", ".join(sorted(StylizerOptions.__optional_keys__))
-            raise InvalidArgumentError(f"unknown keyword {name}={value!r:.60}: the options of a Stylizer are {names}")
+            raise InvalidArgumentError(
+                f"unknown keyword {name}={value!r:.60}: the options of a Stylizer are {names}", name
+            )
         if isinstance(style, Stylizer):
-            raise InvalidArgumentError(f"{name}={value!r:.60} cannot be given with a Stylizer: set it on the Stylizer")
+            raise InvalidArgumentError(
+                f"{name}={value!r:.60} cannot be given with a Stylizer: set it on the Stylizer", name
+            )
     if not isinstance(style, Stylizer):
         stylizer = Stylizer(style, **options)
         if timeline is not None:
             stylizer.set_timeline(timeline, fade)
         return stylizer
     if timeline is not None:
-        raise InvalidArgumentError("timeline cannot be given with a Stylizer: call its set_timeline")
+        raise InvalidArgumentError("timeline cannot be given with a Stylizer: call its set_timeline", "timeline")
     style.reset()
     return style

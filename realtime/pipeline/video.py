@@ -96,9 +96,9 @@ def stylize_video(
     mirror = check_boolean("mirror", mirror)
     resume = check_boolean("resume", resume)
     if not (progress is None or callable(progress)):
-        raise InvalidArgumentError(f"progress must be a function, not {progress!r:.60}")
+        raise InvalidArgumentError(f"progress must be a function, not {progress!r:.60}", "progress")
     if not (token is None or isinstance(token, CancellationToken)):
-        raise InvalidArgumentError(f"token must be a CancellationToken, not {token!r:.60}")
+        raise InvalidArgumentError(f"token must be a CancellationToken, not {token!r:.60}", "token")
     check_worker_options(workers, cluster)
     token = token or CancellationToken()
     stylizer = resolve_stylizer(style, options, timeline, fade)

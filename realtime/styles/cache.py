@@ -48,7 +48,7 @@ class StyleCache:
         """Load one style, or the blend of a list or tuple. Raises `BrushcamError` for one that cannot be loaded."""
         source_list = sources if isinstance(sources, list | tuple) else [sources]
         if not source_list:
-            raise InvalidArgumentError(f"style must have at least one style, not {sources!r}")
+            raise InvalidArgumentError(f"style must have at least one style, not {sources!r}", "style")
         return blend_styles([self.load_style(source) for source in source_list], weights)  # type: ignore[arg-type]
 
     def load_style(self, source: StyleSource) -> Style:
@@ -123,7 +123,9 @@ class StyleCache:
 
 def _convert_array(array: object) -> Image.Image:
     if not isinstance(array, np.ndarray):
-        raise InvalidArgumentError(f"style must be a name, a path, an array or a PIL image, not {array!r:.60}")
+        raise InvalidArgumentError(f"style must be a name, a path, an array or a PIL image, not {array!r:.60}", "style")
     if array.dtype != np.uint8 or not array.size or array.ndim < 2 or array.shape[2:] not in ((), (3,), (4,)):
-        raise InvalidArgumentError(f"a style array must be uint8 gray, RGB or RGBA, not {array.dtype} {array.shape}")
+        raise InvalidArgumentError(
+            f"a style array must be uint8 gray, RGB or RGBA, not {array.dtype} {array.shape}", "style"
+        )
     return Image.fromarray(array)

@@ -36,7 +36,7 @@ def convert_time(name: str, value: Any) -> float:
     try:
         return parse_seconds(str(value))
     except ValueError as error:
-        raise InvalidArgumentError(f"{name} = {error}") from None
+        raise InvalidArgumentError(f"{name} = {error}", name) from None
 
 
 def load_changes(values: Mapping[str, Any], previous_style: Style, cache: StyleCache) -> dict[str, Any]:
@@ -63,7 +63,7 @@ def load_changes(values: Mapping[str, Any], previous_style: Style, cache: StyleC
 def load_keyframes(entries: Any, fade_seconds: float, style: Style, cache: StyleCache) -> list[Keyframe]:
     """Each entry has `at`, may have `fade`, and has changes. `style` precedes the first. Raises `BrushcamError`."""
     if not (isinstance(entries, Sequence) and all(isinstance(entry, Mapping) for entry in entries)):
-        raise InvalidArgumentError(f"timeline must be a path or a list of dicts, not {entries!r:.60}")
+        raise InvalidArgumentError(f"timeline must be a path or a list of dicts, not {entries!r:.60}", "timeline")
     keyframes = []
     for number, entry in enumerate(entries, 1):
         values = dict(entry)

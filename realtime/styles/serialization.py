@@ -53,11 +53,11 @@ def validate_settings(values: Any) -> dict[str, Any]:
         raise InvalidArgumentError(f"unknown key {min(unknown_keys)!r:.60}: the settings are {'/'.join(CHANGE_KEYS)}")
     styles, weights, mask = (values.get(key) for key in ("style", "weights", "mask"))
     if not (isinstance(styles, list) and styles):
-        raise InvalidArgumentError(f"style must be a list of names and paths, not {styles!r:.60}")
+        raise InvalidArgumentError(f"style must be a list of names and paths, not {styles!r:.60}", "style")
     for style in styles:
         check_path("style", style)
     if not isinstance(weights, list | None):
-        raise InvalidArgumentError(f"weights must be a list of numbers, not {weights!r:.60}")
+        raise InvalidArgumentError(f"weights must be a list of numbers, not {weights!r:.60}", "weights")
     if mask is not None:
         check_path("mask", mask)
     scalars = {

@@ -34,7 +34,9 @@ class Setting:
             return None
         if self.choices:
             if not (isinstance(value, str) and value in self.choices):
-                raise InvalidArgumentError(f"{self.public_name} must be {'/'.join(self.choices)}, not {value!r:.60}")
+                raise InvalidArgumentError(
+                    f"{self.public_name} must be {'/'.join(self.choices)}, not {value!r:.60}", self.public_name
+                )
             return None if value == NO_MASK else value
         if self.value_type is not bool:
             return check_number(self.public_name, value, self.minimum, self.maximum, self.value_type is int)

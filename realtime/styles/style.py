@@ -112,11 +112,15 @@ def _parse_weights(weights: Sequence[float] | None, style_count: int) -> list[fl
     try:
         values = np.ones(style_count) if weights is None else np.array(weights, float)
     except ValueError, TypeError, OverflowError:
-        raise InvalidArgumentError(f"weights must be a list of numbers, not {weights!r}") from None
+        raise InvalidArgumentError(f"weights must be a list of numbers, not {weights!r}", "weights") from None
     if values.shape != (style_count,):
-        raise InvalidArgumentError(f"weights must have one weight for each style: {style_count}, not {weights!r}")
+        raise InvalidArgumentError(
+            f"weights must have one weight for each style: {style_count}, not {weights!r}", "weights"
+        )
     if not (values.min() >= 0 and 0 < sum(values.tolist()) < np.inf):
-        raise InvalidArgumentError(f"weights must be zero or more, with a finite sum above zero, not {weights!r}")
+        raise InvalidArgumentError(
+            f"weights must be zero or more, with a finite sum above zero, not {weights!r}", "weights"
+        )
     return (values / values.sum()).tolist()
 
 

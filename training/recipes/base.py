@@ -81,4 +81,6 @@ def create_recipe(images: TrainingImages, options: TrainingOptions, device: torc
 def check_loss_names(options: TrainingOptions, weights: dict[str, float]) -> None:
     names = list(map(get_public_name, weights))
     if unknown := options.loss_overrides.keys() - names:
-        raise BrushcamError(f"no loss called {min(unknown)}: the {options.network} network's are {', '.join(names)}")
+        raise BrushcamError(
+            f"no loss called {min(unknown)}: the {options.network} network's are {', '.join(names)}", "loss"
+        )

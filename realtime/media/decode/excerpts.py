@@ -66,7 +66,9 @@ class VideoExcerpt:
                     if not remaining:
                         return
         seconds = float(remaining[0].timing.timestamp)
-        raise BrushcamError(f"the frame at {seconds:g} s cannot be decoded from a keyframe: {_SERIAL_ADVICE}")
+        raise BrushcamError(
+            f"the frame at {seconds:g} s cannot be decoded from a keyframe: {_SERIAL_ADVICE}", "workers", "cluster"
+        )
 
     def _decode_packets(self, first_number: int, thread_count: int) -> Iterator[av.VideoFrame]:
         decoder = av.CodecContext.create(self.decoder_name, "r")
@@ -116,7 +118,11 @@ class PacketIndex:
         self._new_byte_count += packet.size
         self._gop_byte_count = packet.size + (0 if packet.is_keyframe else self._gop_byte_count)
         if self._gop_byte_count > _MAX_GOP_BYTES:
-            raise BrushcamError(f"the input has over {_MAX_GOP_BYTES >> 20} MiB between keyframes: {_SERIAL_ADVICE}")
+            raise BrushcamError(
+                f"the input has over {_MAX_GOP_BYTES >> 20} MiB between keyframes: {_SERIAL_ADVICE}",
+                "workers",
+                "cluster",
+            )
 
     def add_frame(self, frame: av.VideoFrame) -> None:
         """Call for every decoded frame."""

@@ -120,7 +120,9 @@ class VideoEncoder:
         if output.format.name not in ("mp4", "mov"):
             self._context.codec_tag = "\0\0\0\0"
         if not _try_open(self._context):
-            raise BrushcamError(f"the {codec} encoder does not support {size[0]}x{size[1]} frames: try another codec")
+            raise BrushcamError(
+                f"the {codec} encoder does not support {size[0]}x{size[1]} frames: try another codec", "codec"
+            )
         # Packets of two encoders can share a stream only if their parameter sets are equal.
         self.header_digest = hashlib.sha256(self._context.extradata or b"").hexdigest()
         self._needs_flush = False

@@ -14,7 +14,9 @@ MAX_WORKERS = 1024
 def check_worker_options(workers: int | WorkerPool | None, cluster: str | None) -> None:
     """Raises `InvalidArgumentError`."""
     if workers is not None and cluster is not None:
-        raise InvalidArgumentError("give workers or cluster and not both: a cluster's size decides its workers")
+        raise InvalidArgumentError(
+            "give workers or cluster and not both: a cluster's size decides its workers", "workers", "cluster"
+        )
     if cluster is not None:
         _parse_address(cluster)
     elif not (workers is None or isinstance(workers, WorkerPool)):
@@ -42,4 +44,4 @@ def _parse_address(address: str) -> tuple[str, int]:
             return parts.hostname, parts.port
     except ValueError:
         pass
-    raise InvalidArgumentError(f"cluster must be the HOST:PORT of a Ray head node, not {address!r:.60}")
+    raise InvalidArgumentError(f"cluster must be the HOST:PORT of a Ray head node, not {address!r:.60}", "cluster")

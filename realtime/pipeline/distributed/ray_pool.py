@@ -120,7 +120,9 @@ def connect_to_cluster(host: str, port: int, options: RuntimeOptions) -> Iterato
         cpus_per_gpu = min(node.get("CPU", 0) // node["GPU"] for node in resources) if uses_gpus else 1
         thread_count = options.threads or max(1, int(cpus_per_gpu) - 1)  # one CPU is left for tracking the camera
         if not any(node.get("CPU", 0) >= thread_count for node in resources):
-            raise BrushcamError(f"no node of the cluster at {address} has {thread_count} CPUs: lower threads")
+            raise BrushcamError(
+                f"no node of the cluster at {address} has {thread_count} CPUs: lower threads", "threads"
+            )
         yield RayPool(None, thread_count, thread_count, int(uses_gpus))
 
 

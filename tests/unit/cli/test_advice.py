@@ -1,5 +1,8 @@
+import pickle
+
 import pytest
 
+from brushcam import Stylizer
 from brushcam.cli.advice import format_with_flags
 from brushcam.cli.render import video
 from brushcam.core.errors import BrushcamError, InvalidArgumentError
@@ -9,12 +12,29 @@ from brushcam.core.errors import BrushcamError, InvalidArgumentError
     ("error", "expected"),
     [
         (BrushcamError("a exists: add overwrite=True to replace it"), "a exists: add --overwrite to replace it"),
-        (BrushcamError("no graph: choose another precision"), "no graph: choose another precision (see --precision)"),
-        (InvalidArgumentError("mps needs backend torch"), "mps needs backend torch (see --backend)"),
-        (BrushcamError("cannot read my size chart: it is empty"), "cannot read my size chart: it is empty"),
-        (BrushcamError("a is truncated: it stops at 2 s"), "a is truncated: it stops at 2 s"),
-        (BrushcamError("x=True.mp4 has no duration"), "x=True.mp4 has no duration"),
+        (
+            BrushcamError("no graph", "precision", "token", "keep_location"),
+            "no graph (see --precision, --keep-location)",
+        ),
+        (BrushcamError("cannot read a: wrong size or precision"), "cannot read a: wrong size or precision"),
+        (InvalidArgumentError("there is no style called my mirror"), "there is no style called my mirror"),
+        (BrushcamError("a x=True b.mp4 has no duration"), "a x=True b.mp4 has no duration"),
     ],
 )
-def test_flags_are_added_only_to_advice(error, expected):
+def test_flags_come_from_parameters_and_not_from_words(error, expected):
     assert format_with_flags(error, video) == expected
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        ({"threads": 0}, ("threads",)),
+        ({"weights": [1, 2]}, ("weights",)),
+        ({"precision": "int8", "backend": "torch"}, ("precision", "device", "backend")),
+    ],
+)
+def test_error_carries_its_parameters_between_processes(options, expected):
+    with pytest.raises(InvalidArgumentError) as caught:
+        Stylizer(**options)
+    copy = pickle.loads(pickle.dumps(caught.value))
+    assert (str(copy), copy.parameters) == (str(caught.value), expected)
