@@ -32,6 +32,11 @@ def get_local_path(source: PathLike) -> Path | None:
     return Path(url2pathname(urlparse(str(source)).path)) if str(source).lower().startswith("file://") else None
 
 
+def expand_path(path: PathLike) -> Path:
+    """Replace a leading `~`. `Path.expanduser` raises on a name such as ~draft.png."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
+
+
 def get_input_file(source: PathLike) -> Path | int | None:
     """What `check_not_inputs` must protect: a path, or for `-` the descriptor, which may be redirected from a file."""
     return get_standard_descriptor("input") if source == PIPE else get_local_path(source)

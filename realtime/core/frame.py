@@ -2,12 +2,19 @@
 
 from dataclasses import dataclass, replace
 from fractions import Fraction
-from typing import Self
+from typing import NamedTuple, Self
 
 import cv2
 import numpy as np
 
 Size = tuple[int, int]  # width, height, in pixels
+
+
+class FramePosition(NamedTuple):
+    """Where a frame is in its file, whichever range is read and however it is retimed."""
+
+    seconds: Fraction  # after the first frame, which may follow the start of the audio
+    frame_rate: Fraction  # nominal
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,6 +27,7 @@ class Frame:
     alpha: np.ndarray | None = None  # HxW uint8; None is opaque
     clipped_seconds: Fraction = Fraction(0)  # how long before `timestamp` a frame that was trimmed began
     noise_offset: tuple[float, float] | None = None  # from a camera track; None lets the stylizer follow the camera
+    position: FramePosition | None = None  # None unless a reader decoded it
 
     @property
     def size(self) -> Size:

@@ -41,7 +41,7 @@ def plan_areas(
 ) -> tuple[Size, dict[AreaKey, AreaPlan]]:
     """Return the inference size of the whole frame, and the areas that have something to stylize."""
     frame_size = letterbox.frame_shape[1], letterbox.frame_shape[0]
-    layers = list_layers(settings.style, has_mask=masks.levels is not None)
+    layers = list_layers(settings)
     default_limits = [layer.style.model.manifest.spec.default_short_edge for layer in layers]
     layer_sizes = [compute_inference_size(frame_size, settings.short_edge, limit) for limit in default_limits]
     inference_size = max(layer_sizes)

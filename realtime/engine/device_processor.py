@@ -51,7 +51,7 @@ class DeviceProcessor:
     @staticmethod
     def find_graphs(settings: RenderSettings, masks: FrameMasks) -> DeviceGraphs | None:
         """Return None if a model needs the frame on the host, or runs on another device than the rest."""
-        models = [layer.style.model for layer in list_layers(settings.style, has_mask=masks.levels is not None)]
+        models = [layer.style.model for layer in list_layers(settings)]
         graphs = [getattr(model, "device_graphs", None) for model in models]
         reencodes = settings.match_color and any(model.manifest.spec.reencodes_for_color for model in models)
         return (

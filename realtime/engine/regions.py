@@ -1,5 +1,6 @@
 """Which style covers which part of an image."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple, Self
 
@@ -8,7 +9,6 @@ import numpy as np
 from brushcam.core.frame import Size
 from brushcam.imaging.boxes import Box
 from brushcam.imaging.resize import get_size, resize_image, scale_size
-from brushcam.masks.fading import has_mask_mode
 from brushcam.masks.regions import compute_matte_regions, compute_region_masks
 from brushcam.styles.settings import RenderSettings
 from brushcam.styles.style import Style
@@ -21,20 +21,20 @@ type RegionKey = tuple[int, str]  # a region's index and the model's id; statist
 class FrameMasks(NamedTuple):
     """uint8 maps of any size, stretched over one image."""
 
-    levels: np.ndarray | None = None  # as `MaskProvider.get_mask` returns them
+    levels: tuple[np.ndarray | None, ...] = ()  # of each term's mask, as `MaskProvider.get_mask` returns them
     person_matte: np.ndarray | None = None  # 255 on people; present if the settings need segmentation
 
     def crop_to_box(self, box: Box, image_size: Size) -> Self:
-        levels, matte = (None if mask is None else resize_image(mask, image_size)[box.slices] for mask in self)
+        masks = (*self.levels, self.person_matte)
+        *levels, matte = (None if mask is None else resize_image(mask, image_size)[box.slices] for mask in masks)
         if matte is not None and self.person_matte is not None:
             matte = resize_image(matte, scale_size(get_size(matte), len(self.person_matte) / image_size[1]))
-        return self._replace(levels=levels, person_matte=matte)
+        return self._replace(levels=tuple(levels), person_matte=matte)
 
 
 class Layer(NamedTuple):
     """The part of one region's style that belongs to one model."""
 
-    region_index: int
     style: Style
     fraction: float  # of the region
 
@@ -50,9 +50,18 @@ class Region(NamedTuple):
     scale: float  # of the inference size; below 1 if another region's model has a larger default
 
 
-def list_layers(style: Style, has_mask: bool) -> list[Layer]:
-    region_styles = style.get_region_styles() if has_mask else [style]
-    return [Layer(index, *layer) for index, region in enumerate(region_styles) for layer in region.layers]
+class _Part(NamedTuple):
+    """An area with one style and one strength."""
+
+    style: Style
+    strength: float
+    mask: np.ndarray
+
+
+def list_layers(settings: RenderSettings) -> list[Layer]:
+    """Return the layers of every region of every term."""
+    styles = (style for term, _ in settings.list_terms() for style in _list_region_styles(term))
+    return [Layer(*layer) for style in styles for layer in style.layers]
 
 
 def plan_regions(
@@ -60,25 +69,21 @@ def plan_regions(
 ) -> tuple[dict[RegionKey, Region], np.ndarray | float]:
     """Return the regions to stylize, and the opacity of the result over the source: a scalar or a map.
 
-    Region masks have `mask_size`, or the size of the person matte if there is one.
+    Region masks have `mask_size`, or the size of the person matte if there is one. With no `masks`, there is one part.
     """
-    parts = list(_list_parts(layers, masks, mask_size, settings))
-    entries = [
-        (index, part, layer, scale)
-        for index, part in enumerate(parts)
-        for layer, scale in zip(layers, scales, strict=True)
-        if layer.region_index == part.style_index
-    ]
+    model_scales = {layer.style.model_id: scale for layer, scale in zip(layers, scales, strict=True)}
+    parts = _list_mixed_parts(settings, masks, mask_size)
+    entries = [(index, part, *layer) for index, part in enumerate(parts) for layer in part.style.layers]
     regions: dict[RegionKey, Region] = {}
     opacities, layer_masks = [], []
-    for index, part, (_, style, fraction), scale in entries:
+    for index, part, style, fraction in entries:
         mask = part.mask if fraction == 1 else fraction * part.mask
         strength = part.strength * style.strength
         visible_strength = style.strength if style.model.manifest.spec.reconstructs_at_zero_strength else strength
         opacities.append(min(1, visible_strength / MIN_OPAQUE_STRENGTH))
         layer_masks.append(mask)
         if opacities[-1] and mask.any():
-            region_mask = mask if len(entries) > 1 else None
+            region_mask, scale = mask if len(entries) > 1 else None, model_scales.get(style.model_id, 1)
             regions[index, style.model_id] = Region(style, strength, settings.match_color, region_mask, fraction, scale)
     if len(set(opacities)) == 1:
         return regions, opacities[0]
@@ -86,41 +91,41 @@ def plan_regions(
     return regions, sum(weighted_masks[1:], weighted_masks[0])
 
 
-class _Part(NamedTuple):
-    """An area with one style and one strength."""
-
-    style_index: int  # a `Layer.region_index`
-    mask: np.ndarray
-    strength: float
+def _list_region_styles(settings: RenderSettings) -> Sequence[Style]:
+    return [settings.style] if settings.mask is None else settings.style.get_region_styles()
 
 
-def _list_parts(layers: Sequence[Layer], masks: FrameMasks, size: Size, settings: RenderSettings) -> Iterator[_Part]:
+def _list_mixed_parts(settings: RenderSettings, masks: FrameMasks, size: Size) -> list[_Part]:
+    """In a `CrossFade`, the parts with the same style and strength are joined, so that they take one inference."""
+    terms = settings.list_terms()
+    size = size if masks.person_matte is None else get_size(masks.person_matte)
+    if len(terms) == 1 or not masks.levels:
+        return list(_list_parts(settings, next(iter(masks.levels), None), masks.person_matte, size))
+    sums: dict[tuple[Style, float], np.ndarray] = defaultdict(lambda: np.zeros(size[::-1], np.float32))
+    for (term, weight), levels in zip(terms, masks.levels, strict=True):
+        for style, strength, mask in _list_parts(term, levels, masks.person_matte, size):
+            sums[style, strength] += weight * mask
+    return [_Part(style, strength, mask) for (style, strength), mask in sums.items()]
+
+
+def _list_parts(
+    settings: RenderSettings, levels: np.ndarray | None, person_matte: np.ndarray | None, size: Size
+) -> Iterator[_Part]:
     """Yield the mask's regions. With `person_strength`, the people in each are a part of their own."""
-    region_masks = _compute_masks(masks, layers[-1].region_index + 1, size, settings)
-    if settings.person_strength is None or masks.person_matte is None:
-        yield from (_Part(index, mask, settings.strength) for index, mask in enumerate(region_masks))
-        return
-    stylized_indices = [layer.region_index for layer in layers if layer.style.strength]
-    person_mask, background_mask = compute_matte_regions(masks.person_matte, 2)
-    for index, mask in enumerate(region_masks):
-        # A mode that leaves people unstylized yields to `person_strength`. A mask file's protected region does not.
-        takes_other_style = has_mask_mode(settings.mask) and index not in stylized_indices
-        person_style_index = stylized_indices[0] if takes_other_style and stylized_indices else index
-        if settings.person_region_index is None:
-            yield _Part(index, mask * background_mask, settings.strength)
-            yield _Part(person_style_index, mask * person_mask, settings.person_strength)
-        elif settings.person_region_index == index:
-            yield _Part(person_style_index, mask, settings.person_strength)
-        else:
-            yield _Part(index, mask, settings.strength)
-
-
-def _compute_masks(masks: FrameMasks, region_count: int, size: Size, settings: RenderSettings) -> list[np.ndarray]:
-    if masks.levels is None:
-        return [np.ones((1, 1), np.float32)]
-    if masks.person_matte is None:
-        return compute_region_masks(masks.levels, region_count, size)
-    matte_size = get_size(masks.person_matte)
-    if has_mask_mode(settings.mask):
-        return compute_matte_regions(resize_image(masks.levels, matte_size), region_count)
-    return compute_region_masks(masks.levels, region_count, matte_size)
+    styles, person_index = _list_region_styles(settings), settings.person_region_index
+    if levels is None:
+        styles, masks = [settings.style], [np.ones((1, 1), np.float32)]
+    elif person_index is None:
+        masks = compute_region_masks(levels, len(styles), size)
+    else:
+        masks = compute_matte_regions(resize_image(levels, size), len(styles))
+    for index, (style, mask) in enumerate(zip(styles, masks, strict=True)):
+        if settings.person_strength is None or person_matte is None or person_index not in (None, index):
+            yield _Part(style, settings.strength, mask)
+        elif person_index is None:
+            person_mask, background_mask = compute_matte_regions(person_matte, 2)
+            yield _Part(style, settings.strength, mask * background_mask)
+            yield _Part(style, settings.person_strength, mask * person_mask)
+        else:  # a mode that leaves people unstylized yields to `person_strength`; a mask file's region does not
+            person_style = next((candidate for candidate in (style, *styles) if candidate.strength), style)
+            yield _Part(person_style, settings.person_strength, mask)

@@ -197,7 +197,7 @@ class Stylizer:
     @property
     def default_short_edge(self) -> int:
         """The largest short edge that the network runs at while `size` is None."""
-        layers = list_layers(self.style, has_mask=self.timeline.final_settings.mask is not None)
+        layers = list_layers(self.timeline.final_settings)
         return max(layer.style.model.manifest.spec.default_short_edge for layer in layers)
 
     @property
@@ -310,10 +310,8 @@ class Stylizer:
         if previous_timestamp is not None and float(frame.timestamp) <= previous_timestamp:
             # A clock that stands still would freeze a fade, and one that restarts would replay it.
             self.timeline.finish_fades()
-        settings = self.timeline.get_settings(float(frame.timestamp))
-        if mask is not None:
-            settings = replace(settings, mask=load_mask(mask))
-            _load_segmenter_if_needed(self.segmenter, vars(settings))
+        overrides = {} if mask is None else {"mask": load_mask(mask)}
+        settings = self.timeline.get_frame_settings(frame, previous_timestamp, **overrides)
         masks, settings, person_state = self._mask_resolver.resolve_masks(frame, settings, self._state.person)
         state = replace(self._state, person=person_state)
         if self.device_processor and (graphs := self.device_processor.find_graphs(settings, masks)):

@@ -1,7 +1,11 @@
-"""`MaskProvider`, and its implementations for images and videos."""
+"""`MaskProvider`, and its implementations for images, videos and image sequences."""
 
 import os
-from collections.abc import Iterator
+from bisect import bisect_right
+from collections.abc import Generator
+from compression import zstd
+from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
 from typing import Protocol, runtime_checkable
 
@@ -9,14 +13,17 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from brushcam.core.errors import InvalidArgumentError
-from brushcam.core.files import PathLike
+from brushcam.core.errors import BrushcamError
+from brushcam.core.files import PathLike, expand_path
 from brushcam.core.frame import Frame
+from brushcam.masks.levels import convert_to_levels, is_alpha_mask, read_levels
 from brushcam.media.images.animation import is_animation
-from brushcam.media.images.files import IMAGE_SUFFIXES, read_image_with_alpha, to_array
-from brushcam.media.reader import VideoReader, has_transparent_frame
+from brushcam.media.images.files import IMAGE_SUFFIXES
+from brushcam.media.reader import VideoReader
+from brushcam.media.sequence_pattern import SequencePattern, parse_pattern
 
 _TIMESTAMP_TOLERANCE = 0.002  # seconds; containers round their timestamps
+_DEFAULT_FRAME_RATE = 25  # of frames that come from no file; `Stylizer` times its calls likewise
 
 
 @runtime_checkable
@@ -36,23 +43,36 @@ def create_mask_provider(source: MaskSource) -> MaskProvider:
         return _CustomMask(source)
     if not isinstance(source, str | os.PathLike):
         return ImageMask(source)
-    path = Path(os.path.expanduser(source))  # noqa: PTH111, as Path.expanduser raises on a name such as ~draft.png
-    is_still_image = path.suffix.lower() in IMAGE_SUFFIXES and not is_animation(path)
-    return ImageMask(read_image_with_alpha(path), (path,)) if is_still_image else VideoMask(path)
+    path = expand_path(source)
+    if pattern := parse_pattern(path):
+        return SequenceMask(pattern)
+    return ImageFileMask(path) if path.suffix.lower() in IMAGE_SUFFIXES and not is_animation(path) else VideoMask(path)
 
 
 class ImageMask:
     """The same mask on every frame."""
 
-    def __init__(self, image: np.ndarray | Image.Image, files: tuple[Path, ...] = ()) -> None:
-        levels = _convert_to_levels(image)
-        # Segmenters return zeros and ones. A probability near 0 also rounds to level 1, and must stay there.
-        is_boolean = levels.max() == 1 and np.asarray(image).dtype.kind != "f"
-        self._levels = levels * np.uint8(255) if is_boolean else levels
-        self.files = files
+    files: tuple[Path, ...] = ()
+
+    def __init__(self, image: np.ndarray | Image.Image) -> None:
+        self._levels = convert_to_levels(image)
 
     def get_mask(self, frame: Frame) -> np.ndarray:
         return self._levels
+
+
+class ImageFileMask(ImageMask):
+    """Kept compressed, because a timeline may name hundreds."""
+
+    def __init__(self, path: Path) -> None:
+        levels = read_levels(path)
+        self._shape, self._data, self.files = levels.shape, zstd.compress(levels.tobytes(), 1), (path,)
+
+    def get_mask(self, frame: Frame) -> np.ndarray:
+        return np.frombuffer(_decompress_levels(self._data), np.uint8).reshape(self._shape)
+
+
+_decompress_levels = lru_cache(4)(zstd.decompress)
 
 
 class _CustomMask:
@@ -62,66 +82,75 @@ class _CustomMask:
         self._provider, self.files = provider, provider.files
 
     def get_mask(self, frame: Frame) -> np.ndarray:
-        return ImageMask(self._provider.get_mask(frame)).get_mask(frame)
+        return convert_to_levels(self._provider.get_mask(frame))
 
 
 class VideoMask:
-    """A video that is matched by timestamp, and loops. Its opacity is the mask if any frame is transparent."""
+    """A video whose first frame goes with the source's first. It is then matched by time, and loops.
 
-    _first: Frame
-    _current: Frame
-    _next: Frame | None
+    Its file is open from the first `get_mask` until `close`.
+    """
 
     def __init__(self, path: Path) -> None:
         self.files: tuple[Path, ...] = (path,)
         self._duration: float | None = None  # known after one pass
-        self._uses_alpha = path.is_file() and has_transparent_frame(path)
-        self._rewind_video()
+        self._uses_alpha = False  # for every frame, since a cut-out may fill some
+        self._frames = _read_from_zero(self.files[0])
+        self._current: Frame | None = None
+        self._next: Frame | None = None
+        if path.is_file():
+            with VideoReader(path) as reader:
+                arrays = (frame.to_array() for frame in reader.read_frames())
+                self._uses_alpha = reader.has_alpha_channel and any(map(is_alpha_mask, arrays))
+        else:  # a pipe can be opened only once
+            self._uses_alpha = is_alpha_mask(self._seek_frame(0).to_array())
 
     def get_mask(self, frame: Frame) -> np.ndarray:
-        timestamp = max(0.0, float(frame.timestamp)) + _TIMESTAMP_TOLERANCE
-        self._seek_frame(timestamp % self._duration if self._duration else timestamp)
-        end = float(self._current.timestamp + self._current.duration)
-        if self._next is None and self._duration is None and end > 0:
-            self._duration = end
-            self._seek_frame(timestamp % end)
-        if self._current.alpha is not None:
-            return self._current.alpha
-        image = self._current.image
-        return np.full(image.shape[:2], 255, np.uint8) if self._uses_alpha else _convert_to_levels(image)
+        seconds = max(0.0, float(frame.position.seconds if frame.position else frame.timestamp)) + _TIMESTAMP_TOLERANCE
+        current = self._seek_frame(seconds % self._duration if self._duration else seconds)
+        if self._next is None and self._duration is None:
+            self._duration = float(current.timestamp + current.duration)
+            current = self._seek_frame(seconds % self._duration)
+        if not self._uses_alpha:
+            return cv2.cvtColor(current.image, cv2.COLOR_RGB2GRAY)
+        return np.full(current.size[::-1], 255, np.uint8) if current.alpha is None else current.alpha
 
-    def _seek_frame(self, timestamp: float) -> None:
-        if timestamp < self._current.timestamp and self._current is not self._first:
-            self._rewind_video()
-        while self._next and timestamp >= self._next.timestamp:
+    def close(self) -> None:
+        self._frames.close()
+        self._frames = _read_from_zero(self.files[0])
+        self._current = self._next = None
+
+    def _seek_frame(self, seconds: float) -> Frame:
+        if self._current is None or seconds < self._current.timestamp:
+            self.close()
+            self._current, self._next = next(self._frames), next(self._frames, None)
+        while self._next and seconds >= self._next.timestamp:
             self._current, self._next = self._next, next(self._frames, None)
-
-    def _rewind_video(self) -> None:
-        self._frames = _read_frames(self.files[0])
-        self._first = self._current = next(self._frames)
-        self._next = next(self._frames, None)
+        return self._current
 
 
-def _read_frames(path: Path) -> Iterator[Frame]:
+class SequenceMask(VideoMask):
+    """One numbered image for each of the source's frames. A missing number repeats the image before it."""
+
+    def __init__(self, pattern: SequencePattern) -> None:
+        if not (files := pattern.find_files()):
+            raise BrushcamError(f"no files match {pattern.path}")
+        self._numbers, self.files = list(files), tuple(files.values())
+        read_levels(self.files[0])
+
+    def get_mask(self, frame: Frame) -> np.ndarray:
+        seconds, frame_rate = frame.position or (frame.timestamp, _DEFAULT_FRAME_RATE)
+        first_number, last_number = self._numbers[0], self._numbers[-1]
+        number = first_number + max(0, round(seconds * frame_rate)) % (last_number + 1 - first_number)
+        return read_levels(self.files[bisect_right(self._numbers, number) - 1])
+
+    def close(self) -> None:
+        """No file stays open between frames."""
+
+
+def _read_from_zero(path: Path) -> Generator[Frame]:
     with VideoReader(path) as reader:
-        yield from reader.read_frames()
-
-
-def _convert_to_levels(mask: object) -> np.ndarray:
-    """Return HxW uint8 gray levels; or the opacity of an image with transparency, as editors save a cut-out."""
-    mask = to_array(mask) if isinstance(mask, Image.Image) else mask
-    if not isinstance(mask, np.ndarray):
-        raise InvalidArgumentError(f"mask must be a path, an array or a PIL image, not {mask!r:.60}", "mask")
-    if not mask.size or mask.ndim < 2 or mask.shape[2:] not in ((), (1,), (3,), (4,)):
-        raise InvalidArgumentError(f"a mask array must be HxW, RGB or RGBA, not of shape {mask.shape}", "mask")
-    if mask.dtype != np.uint8:
-        if mask.dtype.kind not in "biuf":
-            raise InvalidArgumentError(f"a mask array must hold booleans or real numbers, not {mask.dtype}", "mask")
-        if not 0 <= mask.min() <= mask.max() <= 1:
-            raise InvalidArgumentError(
-                f"a mask of {mask.dtype} must be in 0..1 (uint8 in 0..255), not {mask.min():g}..{mask.max():g}", "mask"
-            )
-        mask = cv2.convertScaleAbs(mask.astype(np.float32), alpha=255)
-    if mask.shape[2:] == (4,) and mask[..., 3].min() < 255:
-        return np.ascontiguousarray(mask[..., 3])
-    return cv2.cvtColor(mask, cv2.COLOR_RGB2GRAY) if mask.shape[2:] > (1,) else mask.reshape(mask.shape[:2])
+        origin = None
+        for frame in reader.read_frames():
+            origin = frame.timestamp if origin is None else origin
+            yield replace(frame, timestamp=frame.timestamp - origin)

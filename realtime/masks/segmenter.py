@@ -1,6 +1,5 @@
 """`PersonSegmenter`: MediaPipe Selfie Segmentation, on OpenCV."""
 
-import os
 import threading
 from pathlib import Path
 
@@ -8,7 +7,7 @@ import cv2
 import numpy as np
 
 from brushcam.core.errors import BrushcamError, wrap_errors
-from brushcam.core.files import PathLike
+from brushcam.core.files import PathLike, expand_path
 from brushcam.core.validation import check_path
 from brushcam.masks.model_file import fetch_model, read_model_file
 
@@ -23,7 +22,7 @@ class PersonSegmenter:
         self._model_bytes: bytes | None = None
         if path is not None:
             check_path("segmenter", path)
-            self.files = (Path(os.path.expanduser(path)),)  # noqa: PTH111, as Path's raises on a name such as ~draft
+            self.files = (expand_path(path),)
             self._model_bytes = read_model_file(*self.files)
         self._network: cv2.dnn.Net | None = None
         self._load_lock = threading.Lock()

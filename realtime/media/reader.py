@@ -18,7 +18,7 @@ from av.video.codeccontext import VideoCodecContext
 
 from brushcam.core.errors import BrushcamError, wrap_errors
 from brushcam.core.files import PIPE, PathLike, check_input, get_local_path, get_standard_descriptor, is_url
-from brushcam.core.frame import Frame, Size
+from brushcam.core.frame import Frame, FramePosition, Size
 from brushcam.media.decode.clock_jumps import ClockJumpRemover
 from brushcam.media.decode.display import DisplayConverter, read_geometry
 from brushcam.media.decode.excerpts import PacketIndex
@@ -112,6 +112,7 @@ class VideoReader:
             Fraction(30),
         )
         first_timestamp = Fraction(self.container.start_time or 0, av.time_base)
+        self._video_start = max(first_timestamp, (self.stream.start_time or 0) * to_fraction(self.stream.time_base))
         max_duration = None if duration is None else Fraction(duration).limit_denominator()
         may_jump = bool(self.container.format.flags & av.format.Flags.ts_discont.value)
         self.timeline = Timeline(first_timestamp, start, max_duration, may_jump)
@@ -266,7 +267,8 @@ class VideoReader:
                 self._has_irregular_timestamps |= item.pts is None or last_time - time > _MAX_TIMESTAMP_CORRECTION
                 release_packets(shift)
                 duration = max(end - last_time, MIN_GAP)
-                timing = FrameTiming(last_time, duration, clipped_seconds)
+                seconds = self.timeline.origin + last_time - clipped_seconds - self._video_start
+                timing = FrameTiming(last_time, duration, clipped_seconds, FramePosition(seconds, self.frame_rate))
                 if self.packet_index:
                     self.packet_index.select_frame(timing)
                 self._damage.add_frame(last_time, duration, item.is_corrupt)

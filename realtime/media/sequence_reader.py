@@ -14,7 +14,7 @@ from PIL import Image
 
 from brushcam.core.errors import BrushcamError, InvalidArgumentError
 from brushcam.core.files import PathLike
-from brushcam.core.frame import Frame
+from brushcam.core.frame import Frame, FramePosition
 from brushcam.core.validation import check_number
 from brushcam.media.decode.excerpts import PacketIndex
 from brushcam.media.images.files import read_image_with_alpha
@@ -92,7 +92,8 @@ class SequenceReader:
     def describe_frame(self, number: int) -> tuple[Path, FrameTiming]:
         time, end = self._intervals[number]
         clipped_seconds = self.timeline.get_clipped_seconds(number / self.frame_rate - self.timeline.origin)
-        return self._files[number], FrameTiming(time, max(end - time, MIN_GAP), clipped_seconds)
+        position = FramePosition((number - next(iter(self._files))) / self.frame_rate, self.frame_rate)
+        return self._files[number], FrameTiming(time, max(end - time, MIN_GAP), clipped_seconds, position)
 
     def _compute_intervals(self) -> dict[int, tuple[Fraction, Fraction]]:
         """Return the start and end time of each file in the range, by number."""

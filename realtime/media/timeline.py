@@ -8,7 +8,7 @@ import av
 import numpy as np
 from av.rational import AVRational
 
-from brushcam.core.frame import Frame
+from brushcam.core.frame import Frame, FramePosition
 
 MIN_GAP = Fraction(1, 1000)  # seconds; the finest resolution that every container supports
 _AUDIO_PREROLL = Fraction(1, 20)  # seconds of audio before the start that a decoder needs; any more was trimmed
@@ -22,12 +22,13 @@ class FrameTiming(NamedTuple):
     timestamp: Fraction
     duration: Fraction
     clipped_seconds: Fraction
+    position: FramePosition
 
     def create_frame(self, image: np.ndarray) -> Frame:
         """`image` is HxWx3 or HxWx4 uint8. An opaque alpha channel is dropped."""
         frame = Frame.from_array(image, self.timestamp, self.duration)
         alpha = None if frame.alpha is None or frame.alpha.min() == 255 else frame.alpha
-        return replace(frame, alpha=alpha, clipped_seconds=self.clipped_seconds)
+        return replace(frame, alpha=alpha, clipped_seconds=self.clipped_seconds, position=self.position)
 
 
 def to_fraction(value: AVRational | Fraction) -> Fraction:

@@ -13,7 +13,7 @@ from brushcam.core.frame import Frame
 from brushcam.core.validation import check_number
 from brushcam.imaging.cuts import CutDetector
 from brushcam.media.sequence_reader import open_video
-from brushcam.styles.timeline import DEFAULT_FADE_SECONDS, StyleTimeline
+from brushcam.styles.timeline import DEFAULT_FADE_SECONDS, StyleTimeline, get_frame_interval, snap_time
 
 type Cycle = Literal["cuts"] | float
 
@@ -58,10 +58,13 @@ class StyleCycler:
         """Add the keyframes up to the source's next frame, before it is stylized."""
         timestamp = float(frame.timestamp)
         if self._interval:
-            step_count = frame.timestamp // self._interval
-            # No fade is longer than the interval, so only the last two steps matter.
-            for step in range(max(self._step_count + 1, step_count - 1), step_count + 1):
-                self._add_step(step, float(step * self._interval))
+            frame_interval = get_frame_interval(frame)
+            step_count = (frame.timestamp + Fraction(frame_interval)) // self._interval
+            # No fade is longer than the interval, so of the steps before this frame only two matter.
+            for step in range(max(self._step_count + 1, frame.timestamp // self._interval - 1), step_count + 1):
+                step_timestamp = snap_time(float(step * self._interval), timestamp, frame_interval)
+                if step_timestamp <= timestamp:
+                    self._add_step(step, step_timestamp)
             return
         if self._cut_detector and self._cut_detector.detect_cut(frame.image, timestamp):
             self._cuts.append(timestamp)

@@ -15,7 +15,7 @@ from PIL import Image
 from brushcam.backends.devices import RuntimeOptions
 from brushcam.backends.selection import open_tuned_model
 from brushcam.core.errors import BrushcamError, InvalidArgumentError
-from brushcam.core.files import PathLike
+from brushcam.core.files import PathLike, expand_path
 from brushcam.media.images.files import convert_to_artwork, read_artwork, to_array
 from brushcam.models.archive import TUNED_SUFFIX, is_tuned_file, read_tuned_file
 from brushcam.models.protocol import StyleModel
@@ -60,7 +60,7 @@ class StyleCache:
         if isinstance(source, str) and not os.path.isfile(source):  # noqa: PTH113
             source = list_user_styles().get(source, source)
         if isinstance(source, str | os.PathLike):
-            return self._load_file(Path(os.path.expanduser(source)))  # noqa: PTH111, as Path's raises on ~draft.png
+            return self._load_file(expand_path(source))
         image = to_array(source if isinstance(source, Image.Image) else _convert_array(source))
         key = image.shape, hashlib.sha256(np.ascontiguousarray(image).data).digest()
         return self._get_or_create(key, lambda: Style("picture", {self._encode_image(convert_to_artwork(image)): 1}))

@@ -1,20 +1,25 @@
 """Validating keyframes as users write them, and loading their styles and masks."""
 
 import datetime
-from collections.abc import Mapping, Sequence
+import os
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, TypedDict
+from weakref import WeakValueDictionary
 
 from brushcam.core.clock import MAX_SECONDS, parse_seconds
 from brushcam.core.errors import BrushcamError, InvalidArgumentError
+from brushcam.core.files import expand_path
 from brushcam.core.validation import check_number
-from brushcam.masks.modes import load_mask
-from brushcam.masks.providers import MaskSource
+from brushcam.masks.modes import MASK_NAMES, Mask, load_mask
+from brushcam.masks.providers import MaskProvider, MaskSource
 from brushcam.styles.cache import StyleCache
 from brushcam.styles.settings import SETTING_ALIASES, SETTINGS
 from brushcam.styles.style import Style
 from brushcam.styles.timeline import Keyframe
 
 CHANGE_KEYS = ("style", "weights", *SETTINGS)
+
+_loaded_masks = WeakValueDictionary[Hashable, MaskProvider]()
 
 
 class SettingChanges(TypedDict, total=False):
@@ -49,7 +54,7 @@ def load_changes(values: Mapping[str, Any], previous_style: Style, cache: StyleC
         if name != key and name in values:
             raise InvalidArgumentError(f"{key} is another name for {name}: give only one")
         if name == "mask":
-            changes[name] = load_mask(value)
+            changes[name] = _load_shared_mask(value, cache)
         elif name in SETTINGS:
             changes[SETTINGS[name].field_name] = SETTINGS[name].validate_value(value)
     if "style" in values or "weights" in values:
@@ -78,3 +83,19 @@ def load_keyframes(entries: Any, fade_seconds: float, style: Style, cache: Style
         style = changes.get("style", style)
         keyframes.append(Keyframe(timestamp, seconds, changes))
     return keyframes
+
+
+def _load_shared_mask(source: Any, owner: StyleCache) -> Mask | None:
+    """The keyframes of one stylizer share a file's mask, until the file changes. A video mask serves one stream."""
+    if not isinstance(source, str | os.PathLike) or source in MASK_NAMES:
+        return load_mask(source)
+    path = expand_path(source).absolute()
+    try:
+        status = (path if path.exists() else path.parent).stat()  # a sequence changes with its directory
+    except OSError, ValueError:
+        return load_mask(source)
+    key = owner, path, status.st_mtime_ns, status.st_size
+    mask = _loaded_masks.get(key) or load_mask(source)
+    assert isinstance(mask, MaskProvider)
+    _loaded_masks[key] = mask
+    return mask

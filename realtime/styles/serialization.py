@@ -2,10 +2,10 @@
 
 import os
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any, Protocol
 
 from brushcam.core.errors import InvalidArgumentError
+from brushcam.core.files import expand_path
 from brushcam.core.validation import check_path
 from brushcam.masks.modes import MASK_MODES
 from brushcam.masks.providers import MaskSource
@@ -91,4 +91,4 @@ def _serialize_mask(mask: MaskSource | None) -> str | None:
         return mask
     if not isinstance(mask, str | os.PathLike):
         raise InvalidArgumentError("a mask that is an array, a PIL image or a provider cannot be stored: give its file")
-    return str(Path(os.path.expanduser(mask)).absolute())  # noqa: PTH111, as Path's raises on ~draft.png
+    return str(expand_path(mask).absolute())

@@ -1,14 +1,14 @@
 """The render settings, defined once. The Python keywords, the CLI options and the studio derive from `SETTINGS`."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from brushcam.core.errors import InvalidArgumentError
 from brushcam.core.validation import check_boolean, check_number
 from brushcam.imaging.resize import DEFAULT_SHORT_EDGE, MAX_SHORT_EDGE, MIN_SHORT_EDGE
-from brushcam.masks.fading import has_mask_mode
 from brushcam.masks.modes import MASK_NAMES, NO_MASK, Mask
+from brushcam.masks.providers import MaskProvider
 from brushcam.styles.style import Style
 
 
@@ -80,6 +80,10 @@ class RenderSettings:
             if not self._has_provider(setting):
                 object.__setattr__(self, setting.field_name, setting.validate_value(getattr(self, setting.field_name)))
 
+    def list_terms(self) -> list[tuple[RenderSettings, float]]:
+        """Return the settings whose outputs are mixed, with weights that sum to 1."""
+        return [(self, 1.0)]
+
     @property
     def person_region_index(self) -> int | None:
         """The index of the people's style in `Style.get_region_styles`, if the mask is a `MaskMode`."""
@@ -103,9 +107,24 @@ class RenderSettings:
         }
 
     def _has_provider(self, setting: Setting) -> bool:
-        return setting.field_name == "mask" and hasattr(self.mask, "get_mask")
+        return setting.field_name == "mask" and isinstance(self.mask, MaskProvider)
+
+
+@dataclass(frozen=True)
+class CrossFade(RenderSettings):
+    """One moment of a fade between settings that divide the frame differently. Its own fields are the first term's."""
+
+    terms: tuple[tuple[RenderSettings, float], ...] = ()
+
+    def list_terms(self) -> list[tuple[RenderSettings, float]]:
+        return list(self.terms)
+
+
+def mix_settings(terms: Sequence[tuple[RenderSettings, float]]) -> RenderSettings:
+    """The inverse of `RenderSettings.list_terms`."""
+    return terms[0][0] if len(terms) == 1 else CrossFade(**vars(terms[0][0]), terms=tuple(terms))
 
 
 def needs_segmentation(fields: Mapping[str, Any]) -> bool:
     """`fields` are any of the fields of `RenderSettings`, by name."""
-    return has_mask_mode(fields.get("mask")) or fields.get("person_strength") is not None
+    return isinstance(fields.get("mask"), str) or fields.get("person_strength") is not None

@@ -1,21 +1,28 @@
 """`StyleTimeline`: the render settings at each time of a stream."""
 
 import threading
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
-from math import inf
+from functools import cache
+from itertools import groupby
+from math import ceil, inf
 from operator import attrgetter
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from brushcam.core.errors import InvalidArgumentError
+from brushcam.core.frame import Frame
 from brushcam.core.validation import check_number
-from brushcam.masks.fading import FadingMask
-from brushcam.masks.modes import Mask
-from brushcam.styles.settings import RenderSettings
+from brushcam.imaging.resize import compute_inference_size
+from brushcam.styles.settings import RenderSettings, mix_settings
 from brushcam.styles.style import Style, blend_styles
 
 DEFAULT_FADE_SECONDS = 0.4
+_MAX_INFERRED_INTERVAL_SECONDS = 0.1  # frames that are further apart are samples, and imply no frame rate
+_TIE_TOLERANCE = 1e-6  # frame intervals
+
+type _Terms = list[tuple[RenderSettings, float]]  # as `RenderSettings.list_terms` returns them
 
 
 class Keyframe(NamedTuple):
@@ -59,12 +66,33 @@ class StyleTimeline:
     def files(self) -> list[Path]:
         """The files that every style and mask comes from."""
         settings, keyframes = self._snapshot
-        values = [settings.style, settings.mask]
+        values: list[Any] = [settings.style, settings.mask]
         values += [keyframe.changes.get(name) for keyframe in keyframes for name in ("style", "mask")]
-        return list(dict.fromkeys(file for value in values for file in getattr(value, "files", ())))
+        sources = (value for value in values if not isinstance(value, str | None))
+        return list(dict.fromkeys(file for source in sources for file in source.files))
 
     def get_settings(self, timestamp: float) -> RenderSettings:
         return _apply_keyframes(*self._snapshot, timestamp)
+
+    def get_frame_settings(
+        self, frame: Frame, previous_timestamp: float | None = None, **overrides: Any
+    ) -> RenderSettings:
+        """Like `get_settings`, with each scheduled keyframe at its nearest frame. `overrides` replace fields.
+
+        Raises `InvalidArgumentError` if any keyframe's size is too large for the frame, even a later keyframe's.
+        """
+        settings, keyframes = self._snapshot
+        if short_edge := max((keyframe.changes.get("short_edge") or 0 for keyframe in keyframes), default=0):
+            compute_inference_size(frame.size, short_edge)
+        timestamp = float(frame.timestamp)
+        if interval := get_frame_interval(frame, previous_timestamp):
+            keyframes = tuple(
+                keyframe._replace(timestamp=snap_time(keyframe.timestamp, timestamp, interval))
+                if keyframe.is_scheduled
+                else keyframe
+                for keyframe in keyframes
+            )
+        return _apply_keyframes(settings, [*keyframes, Keyframe(-inf, 0, self._accept_changes(overrides))], timestamp)
 
     def get_target_style(self, timestamp: float) -> Style:
         """The style once the fades that have started at `timestamp` end."""
@@ -127,6 +155,8 @@ class StyleTimeline:
 
     def _accept_changes(self, changes: Mapping[str, Any]) -> dict[str, Any]:
         """Return `changes` validated. Called outside the lock, because `prepare_changes` may download a model."""
+        if not changes:
+            return {}
         settings = replace(self._snapshot.initial_settings, **changes)
         validated = {name: getattr(settings, name) for name in changes}
         self._prepare_changes(validated)
@@ -138,58 +168,90 @@ class StyleTimeline:
             self._snapshot = self._snapshot._replace(keyframes=tuple(keyframes))
 
 
+def get_frame_interval(frame: Frame, previous_timestamp: float | None = None) -> float:
+    """Return the nominal seconds between the frames of a stream, or 0 if that is unknown."""
+    if frame.position:
+        return float(1 / frame.position.frame_rate)
+    elapsed_seconds = 0 if previous_timestamp is None else float(frame.timestamp) - previous_timestamp
+    return elapsed_seconds if 0 < elapsed_seconds <= _MAX_INFERRED_INTERVAL_SECONDS else 0
+
+
+def snap_time(seconds: float, frame_timestamp: float, interval: float) -> float:
+    """Return the time of the frame nearest to `seconds`, and the earlier of two, given any one frame's timestamp."""
+    if not interval:
+        return seconds
+    return frame_timestamp + interval * ceil((seconds - frame_timestamp) / interval - 0.5 - _TIE_TOLERANCE)
+
+
 def _apply_keyframes(settings: RenderSettings, keyframes: Iterable[Keyframe], timestamp: float) -> RenderSettings:
-    changes: dict[str, Any] = {}  # of finished fades; collected, because each `replace` validates every field
-    for keyframe in keyframes:
-        elapsed_seconds = timestamp - keyframe.timestamp
-        if elapsed_seconds < 0:
-            break
-        if elapsed_seconds >= keyframe.fade_seconds:
-            changes.update(keyframe.changes)
+    terms = settings.list_terms()
+    finished_changes: dict[str, Any] = {}  # collected, because each `replace` validates every field
+    started = (keyframe for keyframe in keyframes if keyframe.timestamp <= timestamp)
+    # Simultaneous keyframes are one fade: the settings between them were never asked for, and may show the source.
+    for (start_timestamp, fade_seconds), group in groupby(started, attrgetter("timestamp", "fade_seconds")):
+        changes = {name: value for keyframe in group for name, value in keyframe.changes.items()}
+        if timestamp - start_timestamp >= fade_seconds:
+            finished_changes |= changes
         else:
-            start, changes = replace(settings, **changes), {}
-            fraction = elapsed_seconds / keyframe.fade_seconds
-            settings = _interpolate_settings(start, replace(start, **keyframe.changes), fraction)
-    return replace(settings, **changes) if changes else settings
+            fraction = (timestamp - start_timestamp) / fade_seconds
+            terms = _fade_terms(_change_terms(terms, finished_changes), changes, fraction)
+            finished_changes = {}
+    return mix_settings(_change_terms(terms, finished_changes))
 
 
-def _interpolate_settings(start: RenderSettings, end: RenderSettings, fraction: float) -> RenderSettings:
-    """The style, the strengths and the mask fade. The other settings change at once."""
-    mask = end.mask
-    if start.mask != end.mask:
-        mask = FadingMask(_get_mask_or_level(start), _get_mask_or_level(end), fraction)
-    strength = start.strength + fraction * (end.strength - start.strength)
-    person_strength = end.person_strength
-    if start.person_strength != end.person_strength:
-        person_strength = (1 - fraction) * _get_person_strength(start) + fraction * _get_person_strength(end)
-    style = _interpolate_styles(start.style, end.style, fraction)
-    return replace(end, style=style, strength=strength, person_strength=person_strength, mask=mask)
+def _change_terms(terms: _Terms, changes: Mapping[str, Any]) -> _Terms:
+    return _merge_terms((replace(settings, **changes), weight) for settings, weight in terms) if changes else terms
 
 
-def _get_person_strength(settings: RenderSettings) -> float:
-    """Return the `person_strength` that looks like `settings`, also if theirs is None."""
-    if settings.person_strength is not None:
-        return settings.person_strength
-    index = settings.person_region_index
-    return settings.strength if index is None or settings.style.get_region_styles()[index].strength else 0
+def _merge_terms(terms: Iterable[tuple[RenderSettings, float]]) -> _Terms:
+    weights: dict[RenderSettings, float] = defaultdict(float)
+    for settings, weight in terms:
+        weights[settings] += weight
+    return [(settings, weight) for settings, weight in weights.items() if weight]
 
 
-def _get_mask_or_level(settings: RenderSettings) -> Mask | int:
-    """Having no mask is like a white one for one style, and like a gray one for the equal blend of two."""
-    return settings.mask or (128 if settings.style.region_styles else 255)
+def _fade_terms(terms: _Terms, changes: Mapping[str, Any], fraction: float) -> _Terms:
+    """The style, the strengths and the mask fade. The other settings change at once.
+
+    Over the same regions, styles and strengths are interpolated, which takes no extra inference. Otherwise the two
+    outputs are mixed, since one's styles under the other's mask could leave a region raw.
+    """
+    interpolate_styles = cache(_interpolate_styles)  # so that equal terms stay equal
+    incoming, outgoing = [], []
+    for start, weight in terms:
+        end = replace(start, **changes)
+        if _describe_regions(start) == _describe_regions(end):
+            strengths = {
+                name: value + fraction * (vars(end)[name] - value)
+                for name in ("strength", "person_strength")
+                if (value := vars(start)[name]) is not None
+            }
+            style = interpolate_styles(start.style, end.style, fraction, has_mask=end.mask is not None)
+            incoming.append((replace(end, style=style, **strengths), weight))
+        else:
+            faded_fields = {name: vars(start)[name] for name in ("style", "strength", "person_strength", "mask")}
+            incoming.append((end, weight * fraction))
+            outgoing.append((replace(end, **faded_fields), weight * (1 - fraction)))
+    return _merge_terms(incoming + outgoing)
 
 
-def _interpolate_styles(start: Style, end: Style, fraction: float) -> Style:
+def _describe_regions(settings: RenderSettings) -> tuple[object, ...]:
+    """Return what decides the parts of a frame, and the region whose style each has."""
+    styles = () if settings.mask is None else settings.style.get_region_styles()
+    if settings.person_strength is None:
+        return settings.mask, len(styles)
+    return settings.mask, [style.strength > 0 for style in styles]
+
+
+def _interpolate_styles(start: Style, end: Style, fraction: float, has_mask: bool) -> Style:
     if start is end:
         return end
 
     def blend_pair(first: Style, second: Style) -> Style:
         return replace(blend_styles([first, second], [1 - fraction, fraction]), name=second.name)
 
-    start_regions, end_regions = start.get_region_styles(), end.get_region_styles()
-    regions = (
-        tuple(map(blend_pair, start_regions, end_regions, strict=True))
-        if len(start_regions) == len(end_regions)
-        else end_regions
-    )
-    return replace(blend_pair(start, end), region_styles=regions)
+    end_regions = end.get_region_styles()
+    # For a mask that fades in meanwhile: each of its stylized regions has shown all of `start`.
+    unmasked_regions = [start if region.strength else region for region in end_regions]
+    regions = map(blend_pair, start.get_region_styles() if has_mask else unmasked_regions, end_regions, strict=True)
+    return replace(blend_pair(start, end), region_styles=tuple(regions))

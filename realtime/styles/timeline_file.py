@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from brushcam.core.errors import BrushcamError, wrap_errors
+from brushcam.core.files import expand_path
 from brushcam.masks.modes import MASK_NAMES
 from brushcam.styles.style import NO_STYLE
 from brushcam.styles.timeline import DEFAULT_FADE_SECONDS
@@ -46,6 +47,6 @@ def _resolve_paths(value: Any, directory: Path, reserved_names: Collection[str])
         return [_resolve_paths(item, directory, reserved_names) for item in value]
     if not isinstance(value, str) or value in reserved_names:
         return value
-    path = directory / os.path.expanduser(value)  # noqa: PTH111, as Path's raises on ~draft.png
+    path = directory / expand_path(value)
     is_bare_name = value == Path(value).stem  # such as a user style's
     return value if is_bare_name and not os.path.isfile(path) else path  # noqa: PTH113

@@ -15,7 +15,6 @@ import numpy as np
 
 from brushcam.engine.stylizer import Stylizer
 from brushcam.imaging.cuts import MIN_SHOT_SECONDS
-from brushcam.masks.fading import FadingMask
 from brushcam.masks.providers import ImageMask, VideoMask
 from brushcam.media.encode.journaled_writer import JournaledWriter
 from brushcam.media.encode.sequence_writer import SequenceWriter
@@ -190,8 +189,7 @@ class _Driver:
             for timing in timings:
                 frame = timing.create_frame(_EMPTY_IMAGE).to_source_time(self._reader.timeline.start)
                 timestamp = float(frame.timestamp)
-                active_mask = self._stylizer.timeline.get_settings(timestamp).mask
-                if active_mask is mask or isinstance(active_mask, FadingMask):
+                if any(term.mask is mask for term, _ in self._stylizer.timeline.get_frame_settings(frame).list_terms()):
                     frames[timestamp] = previous_frames.get(timestamp) or compress_mask(mask.get_mask(frame))
         return [self._mask_frames[mask] for mask in list_video_masks(self._stylizer)]
 

@@ -69,7 +69,7 @@ def track_camera(setup: WorkerSetup, segment: Segment) -> CameraTrack:
         if detector and detector.detect_cut(frame.image, float(frame.timestamp)):
             track.cuts.append(float(frame.timestamp))
         if index >= segment.start or not segment.state:
-            settings = stylizer.timeline.get_settings(float(frame.timestamp))
+            settings = stylizer.timeline.get_frame_settings(frame)
             settings = replace(settings, strength=1, mask=None, person_strength=None)
             preprocessed = stylizer.processor.preprocess_frame(frame, settings, FrameMasks(), state)
             state = preprocessed.state

@@ -1,12 +1,17 @@
+import shutil
+from fractions import Fraction
 from pathlib import Path
 
 import numpy as np
 import pytest
 from fakes import create_fake_stylizer
-from helpers import compute_rms
+from helpers import compute_rms, write_frames
+from hypothesis import example, given
+from hypothesis import strategies as st
 from PIL import Image
 
 from brushcam import BrushcamError
+from brushcam.core.frame import Frame, FramePosition
 
 TOML = (
     'fade = 0\n[[keyframe]]\nat = "0:02"\nstyle = "the-kiss"\n[[keyframe]]\nat = 00:00:04\nstrength = 0.5\nfade = 2\n'
@@ -112,3 +117,50 @@ def test_fade_overrides_an_earlier_keyframe_for_the_rest_of_the_stream(scene):
     stylizer.fade_to("great-wave", seconds=0)
     assert np.array_equal(stylizer(scene, 3), create_fake_stylizer("great-wave")(scene))
     assert np.array_equal(render_at(stylizer, scene, 3), create_fake_stylizer("the-kiss")(scene))
+
+
+@given(
+    st.sampled_from([Fraction(24000, 1001), Fraction(10)]), st.integers(1, 9999), st.floats(-0.49, 0.5)
+)
+@example(Fraction(24000, 1001), 38, 0.002)
+def test_keyframe_starts_at_the_nearest_frame(frame_rate, index, offset):
+    stylizer = create_fake_stylizer()
+    stylizer.fade_to(alpha=0, preserve_color=True, at=float((index + offset) / frame_rate), seconds=1)
+    times = [(index + step) / frame_rate for step in (-1, 0, 1)]
+    frames = [Frame(np.zeros((2, 2, 3), np.uint8), time, position=FramePosition(time, frame_rate)) for time in times]
+    actual = [stylizer.timeline.get_frame_settings(frame) for frame in frames]
+    assert [settings.preserve_color for settings in actual] == [False, True, True]
+    assert [settings.strength for settings in actual] == pytest.approx([1, 1, 1 - 1 / frame_rate])
+
+
+def test_keyframe_snaps_to_frames_that_a_program_times(scene):
+    stylizer = create_fake_stylizer()
+    stylizer.fade_to("none", at=1.585, seconds=0)
+    assert [np.array_equal(stylizer(scene, index / 23.976), scene) for index in (37, 38)] == [False, True]
+
+
+def test_size_of_a_later_keyframe_is_checked_at_the_first_frame():
+    stylizer = create_fake_stylizer()
+    stylizer.fade_to(size=4320, at=60)
+    with pytest.raises(BrushcamError, match="size 4320"):
+        stylizer(np.zeros((20, 60, 3), np.uint8))
+
+
+def test_keyframes_share_a_mask_until_its_file_changes(half_mask):
+    Image.fromarray(half_mask).save("mask.png")
+    stylizer = create_fake_stylizer()
+    stylizer.set_timeline([{"at": index, "mask": "mask.png"} for index in range(3)])
+    stylizer.fade_to(mask="mask.png", at=3)
+    Image.fromarray(half_mask[:9]).save("mask.png")
+    stylizer.fade_to(mask="mask.png", at=4)
+    assert len({keyframe.changes["mask"] for keyframe in stylizer.timeline.schedule}) == 2
+
+
+def test_only_recent_video_masks_are_open(tmp_path):
+    image = np.full((32, 32, 3), 255, np.uint8)
+    path = write_frames(tmp_path / "mask.mp4", [image] * 30, range(0, 1200, 40))
+    stylizer = create_fake_stylizer()
+    stylizer.set_timeline([{"at": index / 25, "mask": shutil.copy(path, f"{index}.mp4")} for index in range(6)], 0)
+    for _ in range(6):
+        stylizer(image)
+    assert sum(link.resolve().suffix == ".mp4" for link in Path("/proc/self/fd").iterdir()) == 4
