@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import cache
 from itertools import groupby
-from math import ceil, inf
+from math import floor, inf
 from operator import attrgetter
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -177,10 +177,10 @@ def get_frame_interval(frame: Frame, previous_timestamp: float | None = None) ->
 
 
 def snap_time(seconds: float, frame_timestamp: float, interval: float) -> float:
-    """Return the time of the frame nearest to `seconds`, and the earlier of two, given any one frame's timestamp."""
+    """Return the time of the frame nearest to `seconds`, and the later of two, given any one frame's timestamp."""
     if not interval:
         return seconds
-    return frame_timestamp + interval * ceil((seconds - frame_timestamp) / interval - 0.5 - _TIE_TOLERANCE)
+    return frame_timestamp + interval * floor((seconds - frame_timestamp) / interval + 0.5 + _TIE_TOLERANCE)
 
 
 def _apply_keyframes(settings: RenderSettings, keyframes: Iterable[Keyframe], timestamp: float) -> RenderSettings:
