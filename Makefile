@@ -3,6 +3,8 @@ BIN = .venv/bin
 # uv runs under any Python, and creates .venv with the version in .python-version.
 UV = .venv-uv/bin/uv
 INSTALL = $(UV) pip install --python .venv
+# Each file stays on one worker, so that its fixtures are created once. tests/conftest.py orders the files.
+PYTEST = $(BIN)/pytest -q -n logical --maxprocesses 4 --dist loadfile --no-loadscope-reorder
 # uv compiles no bytecode, so without a cache every process would compile its libraries again.
 unexport PYTHONDONTWRITEBYTECODE
 
@@ -14,10 +16,10 @@ demo: install
 install: .venv/installed
 
 test: .venv/dev-installed
-	$(BIN)/pytest -q
+	$(PYTEST)
 
 test-fast: .venv/dev-installed
-	$(BIN)/pytest -q tests/unit
+	$(PYTEST) tests/unit
 
 gpu: .venv/dev-installed
 	$(INSTALL) -e ".[cuda]"

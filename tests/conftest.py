@@ -7,6 +7,7 @@ import tarfile
 import numpy as np
 import pytest
 from fakes import FakeModel
+from filelock import FileLock
 from helpers import require_program
 from hypothesis import settings
 from PIL import Image
@@ -20,6 +21,22 @@ sys.modules["triton"] = None
 
 settings.register_profile("quick", max_examples=30, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
+
+
+# Longest first, so that no worker is left alone with one of them at the end.
+SLOW_MODULES = "training tuning studio workers export device_path paper docs bench segments resume window".split()
+
+
+def pytest_configure(config):
+    """Share the cores among the xdist workers, which inherit this environment, as do their subprocesses."""
+    if worker_count := len(config.getoption("tx", [])):
+        for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"):
+            os.environ[name] = str(max(1, os.process_cpu_count() // worker_count))
+
+
+def pytest_collection_modifyitems(items):
+    ranks = {f"test_{name}": rank for rank, name in enumerate(SLOW_MODULES)}
+    items.sort(key=lambda item: ranks.get(item.path.stem, len(ranks)))
 
 
 @pytest.fixture(autouse=True)
@@ -94,13 +111,14 @@ def half_mask(scene):
 def segmenter_path(pytestconfig, tmp_path_factory):
     """The person segmentation model, from its makers' npm package."""
     path = pytestconfig.cache.mkdir("segmenter") / "selfie_segmentation.tflite"
-    if not path.exists():
-        require_program("npm")
-        directory = tmp_path_factory.mktemp("npm")
-        command = [shutil.which("npm"), "pack", "@mediapipe/selfie_segmentation@0.1.1675465747"]
-        subprocess.run(command, cwd=directory, check=True, capture_output=True)
-        with tarfile.open(next(directory.glob("*.tgz"))) as archive:
-            path.write_bytes(archive.extractfile(f"package/{path.name}").read())
+    with FileLock(path.with_suffix(".lock")):  # xdist workers share the cache
+        if not path.exists():
+            require_program("npm")
+            directory = tmp_path_factory.mktemp("npm")
+            command = [shutil.which("npm"), "pack", "@mediapipe/selfie_segmentation@0.1.1675465747"]
+            subprocess.run(command, cwd=directory, check=True, capture_output=True)
+            with tarfile.open(next(directory.glob("*.tgz"))) as archive:
+                path.write_bytes(archive.extractfile(f"package/{path.name}").read())
     return path
 
 

@@ -36,11 +36,9 @@ def test_file_size_limit_prints_one_line_and_leaves_no_output(tmp_path, style_pa
 @pytest.mark.skipif(sys.platform != "linux", reason="reads the peak from /proc")
 def test_peak_memory_is_independent_of_duration(tmp_path):
     def measure_peak_kilobytes(seconds):
-        create_clip(tmp_path / f"{seconds}.mp4", "-preset ultrafast", seconds, True, "testsrc2=s=320x240:r=25")
-        program = f"import brushcam; brushcam.stylize_video('{seconds}.mp4', 'out{seconds}.mp4', size=96)"
+        create_clip(tmp_path / f"{seconds}.mp4", "-preset ultrafast", seconds, True, "testsrc2=s=640x480:r=25")
+        program = f"import brushcam; brushcam.stylize_video('{seconds}.mp4', 'out{seconds}.mp4', size=32)"
         program += "; print(open('/proc/self/status').read().split('VmHWM:')[1].split()[0])"
         return int(subprocess.run([sys.executable, "-c", program], capture_output=True, check=True).stdout)
 
-    assert (
-        measure_peak_kilobytes(20) < measure_peak_kilobytes(2) + 20_000
-    )  # kB; keeping the frames would take 100,000 more
+    assert measure_peak_kilobytes(6) < measure_peak_kilobytes(2) + 20_000  # keeping the frames would take 90,000 more

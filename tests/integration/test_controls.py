@@ -4,7 +4,8 @@ import cv2
 import numpy as np
 import pytest
 import torch
-from helpers import assert_rejected, compute_rms, decode_frames, run_cli, write_frames
+from cli_runner import invoke_cli
+from helpers import assert_rejected, compute_rms, decode_frames, write_frames
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
@@ -117,10 +118,10 @@ def test_video_mask_follows_timestamps_and_loops(scene, tmp_path):
 
 def test_cli_takes_a_mask_and_never_overwrites_it(style_path, half_mask):
     Image.fromarray(half_mask).save("mask.png")
-    assert (
-        run_cli("image", style_path, "-s", STYLE, "--mask", "mask.png", "--preserve-color", "-o", "out.png").returncode
-        == 0
-    )
+    result = invoke_cli("image", style_path, "-s", STYLE, "--mask", "mask.png", "--preserve-color", "-o", "out.png")
+    assert result.returncode == 0, result.stderr
     source, output = (cv2.imread(str(name)) for name in (style_path, "out.png"))
     assert np.array_equal(output[:, 120:], source[:, 120:]) and compute_rms(output[:, :80], source[:, :80]) > 8
-    assert_rejected(run_cli("image", style_path, "--mask", "mask.png", "-o", "mask.png", "--overwrite"), "is an input")
+    assert_rejected(
+        invoke_cli("image", style_path, "--mask", "mask.png", "-o", "mask.png", "--overwrite"), "is an input"
+    )

@@ -22,9 +22,11 @@ from brushcam.models.directory import resolve_model_directory
 from brushcam.networks.loading import load_weights
 from brushcam.networks.paper.network import PaperNetwork, Variant
 from brushcam.networks.paper.norms import ACTIVATIONS
+from brushcam.styles.style import prepare_style_image
 
 FRAME = draw_scene(1.0, (160, 96))
-STYLE_IMAGES = [np.roll(draw_scene(index, (512, 512)), index, 2) // index + 30 * (index - 1) for index in (1, 2)]
+STYLE_SIDE = 128
+STYLE_IMAGES = [np.roll(draw_scene(index, (STYLE_SIDE,) * 2), index, 2) // index + 30 * (index - 1) for index in (1, 2)]
 
 
 @pytest.fixture(scope="module")
@@ -43,10 +45,16 @@ def shared_stylizer():
 
 
 @pytest.fixture
-def stylizer(shared_stylizer):
+def stylizer(shared_stylizer, small_style_images):
     shared_stylizer.reset()
     shared_stylizer.alpha, shared_stylizer.match_color, shared_stylizer.style = 1, False, STYLE_IMAGES[0]
     return shared_stylizer
+
+
+@pytest.fixture
+def small_style_images(monkeypatch):
+    """VGG takes seconds for each style image at the full size."""
+    monkeypatch.setattr(prepare_style_image, "__defaults__", (STYLE_SIDE,))
 
 
 def encode_image(network, image):
@@ -111,6 +119,7 @@ def test_color_matching(stylizer, network, features):
     assert measure_still_flicker(stylizer, FRAME) < 2
 
 
+@pytest.mark.usefixtures("small_style_images")
 def test_color_matching_reencodes_only_when_the_colors_move_far(style_path, monkeypatch):
     stylizer, calls = Stylizer(style_path, model="paper", match_color=True, steady=0), []
     encode_style = stylizer.model.encode_style
@@ -136,14 +145,14 @@ def test_half_precision_stays_close_even_on_a_flat_frame(stylizer, precision):
         assert cv2.PSNR(half(frame), stylizer(frame)) > 30
 
 
-def test_its_export_runs_on_onnx_with_every_control(stylizer):
+def test_its_export_runs_on_onnx_with_every_control():
     assert_rejected(invoke_cli("demo", "--model", "paper", "--backend", "onnx"), "brushcam export")
     shutil.copytree(resolve_model_directory("fast"), "model")  # whose int8 graph must not outlive it
     result = invoke_cli("export", "--model", "paper", "-o", "model", "--overwrite")
     assert result.returncode == 0, result.stderr
     styles, mask = [STYLE_IMAGES[0], "udnie", "the-kiss"], np.tile(np.linspace(0, 1, 160), (96, 1))
     exported = Stylizer(styles, model="model", alpha=0.8, match_color=True, device="cpu")
-    stylizer.style, stylizer.alpha, stylizer.match_color = styles, 0.8, True
+    stylizer = Stylizer(styles, model="paper", alpha=0.8, match_color=True, precision="fp32", device="cpu")
     assert exported.running_on == "cpu, onnx, fp32"
     assert compute_rms(exported(FRAME, mask=mask), stylizer(FRAME, mask=mask)) < 1
     assert exported(FRAME[:1, :1]).shape == (1, 1, 3)
@@ -157,6 +166,7 @@ def create_sequential_state(indices, shapes):
     return state
 
 
+@pytest.mark.usefixtures("small_style_images")
 def test_the_published_pairs_layout_loads(style_path):
     torch.manual_seed(0)
     down, up = (3, 64, 64, 128, 128, 256, 256, 256, 256, 512, 512), (512, 256, 256, 256, 256, 128, 128, 64, 64, 3)
