@@ -5,12 +5,11 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Sequence
-from contextlib import closing, suppress
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
 from fractions import Fraction
 from itertools import islice
 from pathlib import Path
-from typing import Any, NamedTuple
 
 import psutil
 
@@ -21,44 +20,41 @@ from brushcam.core.frame import Frame, Size
 from brushcam.media.encode.writer import VideoWriter
 from brushcam.media.protocols import Chunk
 
-_FRAME_RATE = 25
+FRAME_RATE = 25
 _POLL_SECONDS = 0.02
-
-
-class CommandResult(NamedTuple):
-    report: Any  # its JSON output
-    elapsed_seconds: float
-    peak_bytes: int  # resident
 
 
 def measure_commands(options: Sequence[str], size: Size, seconds: float, footage: Path | None) -> Row:
     """Run `video` on `seconds` of 25 fps H.264, and `live` without a window for twice as long."""
-    with tempfile.TemporaryDirectory() as directory:
-        clip_path = Path(directory, "clip.mp4")
-        write_clip(clip_path, size, 2 + int(seconds * _FRAME_RATE), footage, _FRAME_RATE)
-        video = run_command("video", str(clip_path), *options)
-        live_arguments = "live", "--source", str(clip_path), "--no-window", *options, "--seconds"
-        startup = run_command(*live_arguments, "0")
-        live = run_command(*live_arguments, str(2 * seconds))
+    with create_clip(size, seconds, footage) as clip:
+        video = run_script("-m", "brushcam", "video", clip, "--json", *options)
+        live_arguments = "-m", "brushcam", "live", "--source", clip, "--no-window", "--json", *options, "--seconds"
+        startup, live = run_script(*live_arguments, 0), run_script(*live_arguments, 2 * seconds)
     return {
-        "video_fps": video.report[0]["fps"],
-        "live_fps": live.report["fps"],
-        "live_working_size": live.report["working_size"],
-        **{key: live.report[key] for key in ("dropped", "latency_ms_p50", "latency_ms_p95")},
-        "first_frame_s": round(startup.elapsed_seconds, 2),
-        "peak_mb": round(max(video.peak_bytes, live.peak_bytes) / 1e6),
+        "video_fps": video["fps"],
+        "live_fps": live["fps"],
+        "live_working_size": live["working_size"],
+        **{key: live[key] for key in ("dropped", "latency_ms_p50", "latency_ms_p95")},
+        "first_frame_s": round(startup["elapsed_seconds"], 2),
+        "peak_mb": round(max(video["peak_mb"], live["peak_mb"])),
     }
 
 
-def write_clip(path: Path, size: Size, frame_count: int, footage: Path | None, frame_rate: int) -> None:
-    with closing(VideoWriter(path, str(path), size, Fraction(frame_rate))) as writer:
-        for index, image in enumerate(islice(generate_frames(size, footage), frame_count)):
-            writer.write(Chunk(Frame(image, Fraction(index, frame_rate), Fraction(1, frame_rate))))
+@contextmanager
+def create_clip(size: Size, seconds: float, footage: Path | None, frame_rate: int = FRAME_RATE) -> Iterator[Path]:
+    """Yield the path of an H.264 file in a temporary directory."""
+    with tempfile.TemporaryDirectory() as directory:
+        path = Path(directory, "clip.mp4")
+        with closing(VideoWriter(path, str(path), size, Fraction(frame_rate))) as writer:
+            for index, image in enumerate(islice(generate_frames(size, footage), 2 + int(seconds * frame_rate))):
+                writer.write(Chunk(Frame(image, Fraction(index, frame_rate), Fraction(1, frame_rate))))
+        yield path
 
 
-def run_command(*arguments: str, python: Path = Path(sys.executable)) -> CommandResult:
+def run_script(*arguments: object, python: Path = Path(sys.executable)) -> Row:
+    """Return the JSON object that `python` prints, or the first of a list, with `elapsed_seconds` and `peak_mb`."""
     start_time, peak_bytes = time.perf_counter(), 0
-    command = [str(python.absolute()), "-P", "-m", "brushcam", *arguments, "--json"]
+    command = [str(python.absolute()), "-P", *map(str, arguments)]
     with psutil.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
         while process.poll() is None:
             with suppress(psutil.NoSuchProcess):
@@ -66,5 +62,6 @@ def run_command(*arguments: str, python: Path = Path(sys.executable)) -> Command
             time.sleep(_POLL_SECONDS)
         stdout, stderr = process.communicate()
     if process.returncode:
-        raise BrushcamError(f"{arguments[0]} failed: {stderr.strip()}")
-    return CommandResult(json.loads(stdout), time.perf_counter() - start_time, peak_bytes)
+        raise BrushcamError(f"a measurement failed in {python}: {stderr.strip().rpartition('\n')[2]}")
+    report = reports[0] if isinstance(reports := json.loads(stdout), list) else reports
+    return report | {"elapsed_seconds": time.perf_counter() - start_time, "peak_mb": peak_bytes / 1e6}

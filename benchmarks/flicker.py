@@ -1,14 +1,16 @@
 """Flicker: the RMS change between consecutive outputs, in 8-bit levels, after motion compensation."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 from itertools import pairwise
 from pathlib import Path
+from statistics import fmean
 
 import cv2
 import numpy as np
 
-from brushcam.benchmarks import StylizeFunction
-from brushcam.benchmarks.inputs import read_clip
+from brushcam.benchmarks import Pairs, Row, StylizeFunction, StylizerFactory
+from brushcam.benchmarks.inputs import EVALUATION_SIDE, read_center_square, read_clip
 from brushcam.core.errors import BrushcamError
 from brushcam.imaging.flow import remap_image
 
@@ -16,7 +18,19 @@ _SYNTHETIC_FRAME_COUNT = 10
 _WARMUP_FRAME_COUNT = 2
 _CLIP_FRAME_COUNT = 40
 _BORDER_WIDTH = 32
+_IMAGE_COUNT = 4
 _MAX_MATCH_ERROR = 10  # levels; a pixel with a larger error after warping is occluded
+
+
+def measure_flicker(factory: StylizerFactory, image_pairs: Pairs, clip_pairs: Pairs) -> Row:
+    samples = defaultdict(list)
+    for content_path, style_path in image_pairs[:_IMAGE_COUNT]:
+        samples["still"].append(measure_still_flicker(factory(str(style_path)), read_center_square(content_path)))
+        wide_image = read_center_square(content_path, EVALUATION_SIDE + _BORDER_WIDTH)
+        samples["pan"].append(measure_pan_flicker(factory(str(style_path)), wide_image))
+    for clip_path, style_path in clip_pairs:
+        samples["clips"].append(measure_clip_flicker(factory(str(style_path)), clip_path))
+    return {key: fmean(values) for key, values in samples.items()}
 
 
 def measure_still_flicker(stylize: StylizeFunction, image: np.ndarray) -> float:

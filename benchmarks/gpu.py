@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from brushcam.backends.devices import BackendName
-from brushcam.benchmarks.inputs import generate_frames
+from brushcam.benchmarks.inputs import format_size, generate_frames
 from brushcam.benchmarks.machine import describe_machine
 from brushcam.engine.stylizer import Stylizer
 
@@ -21,16 +21,14 @@ _FRAME_COUNT = 8
 _SECONDS = 2
 
 
-def measure_frame_rate(
-    stylizer: Stylizer, frames: Sequence[Any], queue_length: int, seconds: float = _SECONDS
-) -> float:
+def measure_frame_rate(stylizer: Stylizer, frames: Sequence[Any], queue_length: int) -> float:
     """Play `frames` forward and backward, with up to `queue_length` of them submitted before a result is taken."""
     stream = cycle([*frames, *frames[-2:0:-1]])
     pending: deque[Callable[[], Any]] = deque()
     for frame in islice(stream, 2 * len(frames)):
         stylizer(frame)
     frame_count, start_time = 0, time.perf_counter()
-    while (is_running := time.perf_counter() < start_time + seconds) or pending:
+    while (is_running := time.perf_counter() < start_time + _SECONDS) or pending:
         if is_running:
             pending.append(stylizer.begin(next(stream)))
         if len(pending) == queue_length or not is_running:
@@ -60,10 +58,7 @@ def main() -> int:
                 if (backend, name) == ("onnx", "array"):
                     verdict = f"{target}: {'met' if queued >= target else 'not met'}"
                     is_short |= queued < target
-                print(
-                    f"| {size[0]}x{size[1]} | {backend} | {name} | {queued:.0f} | {single:.0f} | {verdict} |",
-                    flush=True,
-                )
+                print(f"| {format_size(size)} | {backend} | {name} | {queued:.0f} | {single:.0f} | {verdict} |")
     return int(is_short and TARGET_GPU in machine)
 
 

@@ -1,8 +1,9 @@
 """The images that measurements run on, as HxWx3 uint8 RGB."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import count, cycle, islice
 from pathlib import Path
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -20,15 +21,29 @@ _PAN_SPEED = 3  # pixels per frame
 _SENSOR_NOISE_STD = 2  # 8-bit levels
 
 
+class TimingOptions(NamedTuple):
+    sizes: Sequence[Size]
+    seconds: float  # for each candidate at each size
+    footage: Path | None  # None is the demo scene
+
+    @property
+    def command_sizes(self) -> Sequence[Size]:
+        """Only 720p, if that is among the sizes."""
+        return [size for size in self.sizes if size == (1280, 720)] or self.sizes
+
+
+def format_size(size: Size) -> str:
+    return "{}x{}".format(*size)
+
+
 def read_center_square(path: Path, side: int = EVALUATION_SIDE) -> np.ndarray:
     return np.array(ImageOps.fit(Image.fromarray(read_image(path)), (side, side), Image.Resampling.LANCZOS))
 
 
 def read_clip(path: Path, max_frame_count: int, size: Size | None = None) -> list[np.ndarray]:
     with VideoReader(path) as reader:
-        return [
-            resize_image(frame.image, size or frame.size) for frame in islice(reader.read_frames(), max_frame_count)
-        ]
+        frames = islice(reader.read_frames(), max_frame_count)
+        return [resize_image(frame.image, size or frame.size) for frame in frames]
 
 
 def generate_frames(size: Size, footage: Path | None) -> Iterator[np.ndarray]:

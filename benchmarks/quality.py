@@ -1,66 +1,53 @@
-"""How close an output is to its style image, and how much of its content image it keeps.
+"""How close an output is to its style image, and how much of its content image it keeps."""
 
-Images are HxWx3 uint8 RGB.
-"""
-
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from functools import partial
 from statistics import fmean
-from typing import NamedTuple
 
 import cv2
 import numpy as np
 import torch
 from torch import Tensor
 
-from brushcam.benchmarks import StylizerFactory
-from brushcam.benchmarks.dino import DinoExtractor
-from brushcam.benchmarks.resnet import ResNetExtractor
+from brushcam.benchmarks import Pairs, Row, StylizerFactory
+from brushcam.benchmarks.evaluators import FeatureExtractor
+from brushcam.benchmarks.inputs import read_center_square, read_clip
+
+_LATE_FRAME_COUNT = 100
 
 
-class ImageFeatures(NamedTuple):
-    image: np.ndarray
-    resnet_statistics: list[Tensor]
-    dino_tokens: Tensor
-
-
-class QualityEvaluator:
-    """Downloads two pretrained networks on first use. Raises `BrushcamError` if that fails."""
-
-    def __init__(self) -> None:
-        self._resnet, self._dino = ResNetExtractor(), DinoExtractor()
-
-    def extract_features(self, image: np.ndarray) -> ImageFeatures:
-        return ImageFeatures(image, self._resnet.extract_statistics(image), self._dino.extract_tokens(image))
-
-    def measure_late_gap(
-        self, create_stylizer: StylizerFactory, style_path: str, style_image: np.ndarray, frames: Sequence[np.ndarray]
-    ) -> float:
-        """Return how much higher the last frame's `style_gap` is at the end of the stream than as a first frame."""
-        stylize = create_stylizer(style_path)
-        for frame in frames:
-            late_output = stylize(frame.copy())
-        images = late_output, create_stylizer(style_path)(frames[-1].copy()), frames[-1], style_image
-        late, first, content, style = map(self._resnet.extract_statistics, images)
-        return _compute_gap(late, content, style) - _compute_gap(first, content, style)
-
-
-def compute_quality_scores(output: ImageFeatures, content: ImageFeatures, style: ImageFeatures) -> dict[str, float]:
+def measure_quality(factories: Mapping[str, StylizerFactory], image_pairs: Pairs, clip_pairs: Pairs) -> dict[str, Row]:
     """A gap is 1 for the content image and 0 for the style image. The other scores are 1 for the content image."""
-    images = output, content, style
-    return {
-        "style_gap": _compute_gap(*(features.resnet_statistics for features in images)),
-        "structure": compute_ssim(output.image, content.image),
-        "dino_gap": _compute_gap(*(features.dino_tokens.mean(1) for features in images)),
-        "dino_content": float(torch.cosine_similarity(output.dino_tokens[-1], content.dino_tokens[-1]).mean()),
-    }
+    extractor = FeatureExtractor()
+    scores: dict[str, dict[str, list[float]]] = {name: defaultdict(list) for name in factories}
+    for content_path, style_path in image_pairs:
+        images = read_center_square(content_path), read_center_square(style_path)
+        statistics = [extractor.extract_statistics(image) for image in images]
+        tokens = [extractor.extract_tokens(image) for image in images]
+        for name, factory in factories.items():
+            output = factory(str(style_path))(images[0].copy())
+            output_tokens = extractor.extract_tokens(output)
+            scores[name]["style_gap"].append(_compute_gap(extractor.extract_statistics(output), *statistics))
+            scores[name]["structure"].append(compute_ssim(output, images[0]))
+            scores[name]["dino_gap"].append(_compute_gap(*(layers.mean(1) for layers in (output_tokens, *tokens))))
+            scores[name]["dino_content"].append(float(torch.cosine_similarity(output_tokens[-1], tokens[0][-1]).mean()))
+    rows = {name: {key: fmean(values) for key, values in row.items()} for name, row in scores.items()}
+    # How much higher the last frame's `style_gap` is at the end of a stream than as a first frame.
+    for clip_path, style_path in clip_pairs:
+        frames = read_clip(clip_path, _LATE_FRAME_COUNT)
+        statistics = [extractor.extract_statistics(image) for image in (frames[-1], read_center_square(style_path))]
+        for name, factory in factories.items():
+            stylize = factory(str(style_path))
+            outputs = [stylize(frame.copy()) for frame in frames][-1], factory(str(style_path))(frames[-1].copy())
+            late_gap, first_gap = (_compute_gap(extractor.extract_statistics(image), *statistics) for image in outputs)
+            rows[name]["late_gap"] = max(late_gap - first_gap, rows[name].get("late_gap", -np.inf))
+    return rows
 
 
 def compute_ssim(first: np.ndarray, second: np.ndarray) -> float:
-    """Return the structural similarity of the luminance (Wang et al., 2004)."""
-
-    def blur_image(values: np.ndarray) -> np.ndarray:
-        return cv2.GaussianBlur(values, (11, 11), 1.5)
-
+    """Return the structural similarity of the luminance of two uint8 RGB images (Wang et al., 2004)."""
+    blur_image = partial(cv2.GaussianBlur, ksize=(11, 11), sigmaX=1.5)
     x, y = (cv2.cvtColor(image, cv2.COLOR_RGB2GRAY).astype(float) for image in (first, second))
     product, squares = blur_image(x) * blur_image(y), blur_image(x) ** 2 + blur_image(y) ** 2
     luminance_term = (2 * product + 2.55**2) / (squares + 2.55**2)

@@ -1,43 +1,60 @@
-"""The time from array to array, for several stylizers in one interleaved run."""
+"""The time from array to array: for several stylizers in one interleaved run, or for each stage of one."""
 
-import sys
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from itertools import islice
 from pathlib import Path
+from sys import maxsize
 
 import numpy as np
 
 from brushcam.benchmarks import Row, StylizeFunction
 from brushcam.benchmarks.inputs import generate_frames
 from brushcam.core.frame import Size
+from brushcam.engine.stylizer import Stylizer
 
 _ROUND_COUNT = 3
+_WARMUP_FRAME_COUNT = 5  # a backend may open a faster session once the style has not changed for a few frames
 
 
 def run_benchmark(
-    candidates: Mapping[str, StylizeFunction],
-    size: Size,
-    seconds: float,
-    footage: Path | None,
-    max_frame_count: int = sys.maxsize,
+    candidates: Mapping[str, StylizeFunction], size: Size, seconds: float, footage: Path | None, limit: int = maxsize
 ) -> dict[str, Row]:
-    """Give each candidate one warm-up frame and then about `seconds`, interleaved so that load affects all alike."""
+    """Give each candidate a warm-up frame, then `seconds` or `limit` frames, interleaved so that load affects all."""
     streams = {name: generate_frames(size, footage) for name in candidates}
     durations: dict[str, list[float]] = {name: [] for name in candidates}
     for name, stylize in candidates.items():
         stylize(next(streams[name]))
     for _ in range(_ROUND_COUNT):
         for name, stylize in candidates.items():
-            deadline = time.perf_counter() + seconds / _ROUND_COUNT
-            for frame in islice(streams[name], max_frame_count // _ROUND_COUNT):
-                start_time = time.perf_counter()
-                stylize(frame)
-                end_time = time.perf_counter()
-                durations[name].append(1000 * (end_time - start_time))
-                if end_time > deadline:
-                    break
+            frames = islice(streams[name], limit // _ROUND_COUNT)
+            durations[name] += _time_frames(stylize, frames, seconds / _ROUND_COUNT)
     return {name: _summarize_durations(milliseconds) for name, milliseconds in durations.items()}
+
+
+def measure_stages(stylizer: Stylizer, size: Size, seconds: float, footage: Path | None) -> Row:
+    """Return the mean milliseconds for each frame."""
+    frames, stage_seconds = generate_frames(size, footage), stylizer.processor.stage_seconds
+    for frame in islice(frames, _WARMUP_FRAME_COUNT):
+        stylizer(frame)
+    stage_seconds.clear()
+    durations = _time_frames(stylizer, frames, seconds)
+    totals = {f"{stage}_ms": 1000 * stage_seconds[stage] for stage in ("network", "motion", "warp", "blend")}
+    totals["enlarging_ms"] = 1000 * stage_seconds["upscale"]
+    totals["other_ms"] = sum(durations) - sum(totals.values())
+    return {column: round(total / len(durations), 1) for column, total in totals.items()}
+
+
+def _time_frames(stylize: StylizeFunction, frames: Iterable[np.ndarray], seconds: float) -> list[float]:
+    """Return the milliseconds of each frame, for at least one frame and until `seconds` have passed."""
+    deadline, durations = time.perf_counter() + seconds, []
+    for frame in frames:
+        start_time = time.perf_counter()
+        stylize(frame)
+        durations.append(1000 * (time.perf_counter() - start_time))
+        if time.perf_counter() > deadline:
+            break
+    return durations
 
 
 def _summarize_durations(milliseconds: list[float]) -> Row:

@@ -1,7 +1,6 @@
 """The `brushcam` command. Every use of Click is in this package, and no other package imports it."""
 
 import sys
-from collections.abc import Sequence
 from pkgutil import resolve_name
 from typing import Any, NoReturn
 
@@ -12,21 +11,11 @@ from brushcam.cli.interrupts import Interrupted, exit_on_interrupt, get_interrup
 from brushcam.core.errors import BrushcamError, CancelledError
 
 # command: module. Each is imported only when it is used, so that `doctor` runs even if a library is broken.
+# `--help` lists them in this order.
 _COMMAND_MODULES = {
-    "demo": "live",
-    "live": "live",
-    "studio": "studio",
-    "control": "control",
-    "video": "render",
-    "image": "render",
-    "styles": "styles",
-    "presets": "presets",
-    "doctor": "doctor",
-    "bench": "bench",
-    "export": "export",
-    "tune": "tune",
-    "train": "train",
-    "ablate": "train",
+    **{"demo": "live", "live": "live", "video": "render", "image": "render"},
+    **{name: name for name in ("studio", "styles", "presets", "control", "tune", "export", "doctor")},
+    **{"train": "train", "ablate": "train", "bench": "bench"},
 }
 
 
@@ -43,17 +32,17 @@ class _RootGroup(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
+        except CancelledError:
+            raise
         except BrushcamError as error:
-            if isinstance(error, CancelledError):
-                raise
             report_error(error, command=self.get_command(ctx, ctx.invoked_subcommand or ""))
             return 1
 
     def main(self, *arguments: Any, **options: Any) -> NoReturn:
         with print_logs():
-            sys.exit(self._run_command(arguments, options | {"standalone_mode": False}))
+            sys.exit(self._run_command(*arguments, **options | {"standalone_mode": False}))
 
-    def _run_command(self, arguments: Sequence[Any], options: dict[str, Any]) -> int:
+    def _run_command(self, *arguments: Any, **options: Any) -> int:
         try:
             return super().main(*arguments, **options) or 0
         except click.exceptions.NoArgsIsHelpError as error:

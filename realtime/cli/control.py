@@ -30,7 +30,7 @@ def control(command: str, values: tuple[str, ...], port: int | None, as_json: bo
     next, previous        Step through the styles
     preset NAME           Load a preset
     save-preset NAME      Save the current settings
-    alpha 0..1|up|down    Set the strength. Every other render option is a command too.
+    strength 0..1|up|down Set the strength. Every other render option is a command too.
     mask background|person|none
     mirror [on|off]
     snapshot              Save a frame, and print its path

@@ -6,7 +6,8 @@ from typing import Any
 import click
 
 from brushcam.cli.console import json_option, print_json, print_status
-from brushcam.cli.options import PATH, FiniteFloatRange, list_alias_flags, overwrite_option, parse_size, parse_weights
+from brushcam.cli.help import GroupedCommand
+from brushcam.cli.options import FiniteFloatRange, create_stylizer_option, overwrite_option, parse_size, path_option
 from brushcam.cli.presets import preset_option, save_preset_option, store_preset
 from brushcam.core.errors import BrushcamError, require_extra
 from brushcam.core.files import check_output
@@ -21,14 +22,12 @@ from brushcam.styles.serialization import omit_defaults
 _MIN_STRENGTH = 0.15
 
 
-@click.command()
+@click.command(cls=GroupedCommand)
 @click.option("--model", default=DEFAULT_MODEL, metavar="NAME|DIR", help="DIR is a model directory or a training run.")
-@click.option("-o", "--output", type=PATH, help="By default the directory brushcam-model, or with -s STYLE.onnx.")
+@path_option("-o", "--output", help="By default the directory brushcam-model, or with -s STYLE.onnx.")
 @click.option("-s", "--style", "styles", multiple=True, help="Export only this style, as one file. Repeat to blend.")
-@click.option("--weights", type=parse_weights, metavar="3,1", help="With -s: the weight of each style in a blend.")
-@click.option(
-    "--alpha", *list_alias_flags("alpha"), type=FiniteFloatRange(_MIN_STRENGTH, 1), help="With -s: the strength."
-)
+@create_stylizer_option("weights", help="With -s: the weight of each style in a blend.")
+@create_stylizer_option("alpha", type=FiniteFloatRange(_MIN_STRENGTH, 1), default=None, help="With -s: the strength.")
 @click.option("--precision", type=click.Choice(list(STEP_GRAPHS)), help="With -s. By default fp32.")
 @click.option("--frame", "size", type=parse_size, metavar="WxH", help="With -s: take only this size, instead of any.")
 @preset_option

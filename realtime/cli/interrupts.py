@@ -21,7 +21,6 @@ interrupt_token = CancellationToken()
 
 _signal_number: int = signal.SIGINT
 _deferral = ExitStack()
-_deferred_signals: list[int] = []
 
 
 class Interrupted(BaseException):
@@ -36,9 +35,9 @@ def get_interrupt_status() -> int:
 def on_interrupt(callback: Callable[[int], None]) -> None:
     """Replace the handler of every shutdown signal. `callback` gets the signal's number, on the main thread."""
     signal_numbers = [signal.SIGINT, signal.SIGTERM]
-    if hasattr(signal, "SIGBREAK"):
+    if sys.platform == "win32":
         signal_numbers.append(signal.SIGBREAK)
-    if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # ignored under nohup
+    elif signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # ignored under nohup
         signal_numbers.append(signal.SIGHUP)
     for signal_number in signal_numbers:
         signal.signal(signal_number, lambda received_number, frame: callback(received_number))
@@ -53,23 +52,33 @@ def exit_on_interrupt() -> Iterator[None]:
     signal.set_wakeup_fd(writer.detach(), warn_on_full_buffer=False)
     watchdog = threading.Thread(target=_force_exit_after_signal, args=[reader], daemon=True)
     watchdog.start()
+    exit_status = 1
+
+    @atexit.register  # before the command's own exit handlers, so it runs after them
+    def skip_finalization() -> None:
+        """A thread that is blocked inside a library would abort the interpreter as it shuts down."""
+        if any(thread.daemon and thread is not watchdog for thread in threading.enumerate()):
+            if sys.stdout:
+                sys.stdout.flush()
+            os._exit(exit_status)
+
     try:
         yield
     except SystemExit as system_exit:
-        if any(thread.daemon and thread is not watchdog for thread in threading.enumerate()):
-            # A thread that is blocked inside a library would abort the interpreter as it shuts down.
-            sys.stdout.flush()
-            atexit._run_exitfuncs()
-            os._exit(int(system_exit.code or 0))
+        exit_status = int(system_exit.code or 0)
         raise
 
 
 @contextmanager
-def defer_interrupt(callback: Callable[[], None]) -> Iterator[None]:
-    """Around work that should be saved: the first signal only calls `callback`. A second raises `Interrupted`."""
+def defer_interrupt(callback: Callable[[], None], unfinished_note: str | None = None) -> Iterator[None]:
+    """Around work that should be saved: the first signal only calls `callback`. A second raises `Interrupted`.
+
+    With `unfinished_note`, the first raises it too, with that note, once the block has ended.
+    """
+    deferred_signals = []
 
     def handle_first_signal(signal_number: int) -> None:
-        _deferred_signals.append(signal_number)
+        deferred_signals.append(signal_number)
         on_interrupt(_raise_interrupted)
         callback()
 
@@ -81,15 +90,8 @@ def defer_interrupt(callback: Callable[[], None]) -> Iterator[None]:
     finally:
         if not interrupt_token.is_cancelled:
             on_interrupt(_raise_interrupted)
-
-
-@contextmanager
-def postpone_interrupt(callback: Callable[[], None], note: str) -> Iterator[None]:
-    """Like `defer_interrupt`, but a signal still raises `Interrupted`, with `note`, once the block has ended."""
-    with defer_interrupt(callback):
-        yield
-    if _deferred_signals:
-        _raise_interrupted(_deferred_signals.pop(), note)
+    if deferred_signals and unfinished_note:
+        _raise_interrupted(deferred_signals[0], unfinished_note)
 
 
 def _raise_interrupted(signal_number: int, *notes: str) -> NoReturn:

@@ -10,15 +10,19 @@ from typing import Any
 import click
 
 from brushcam.cli.console import create_progress_bar, json_option, print_json, print_status
+from brushcam.cli.help import GroupedCommand
 from brushcam.cli.interrupts import interrupt_token, on_interrupt
 from brushcam.cli.options import (
-    PATH,
     Decorator,
     FiniteFloatRange,
+    combine_options,
+    flag_option,
     overwrite_option,
     parse_size,
+    path_option,
     stylizer_options,
 )
+from brushcam.cli.presets import is_given
 from brushcam.core.cancellation import CancellationToken
 from brushcam.core.clock import parse_seconds
 from brushcam.core.errors import BrushcamError, wrap_errors
@@ -51,64 +55,36 @@ _MAX_MICROPHONE_DELAY_MS = 1000
 _seconds_option = click.option("--seconds", type=parse_seconds, metavar="TIME", help="Stop after this duration.")
 
 
-def camera_options(default_size: str) -> Decorator:
-    """Add `--camera-size`, `--fps` and `--virtual-cam` to a command."""
-    description = "Requested from the camera, and sent by the virtual camera."
-    size_option = click.option("--camera-size", type=parse_size, default=default_size, metavar="WxH", help=description)
-    rate_type = FiniteFloatRange(MIN_FRAME_RATE, MAX_FRAME_RATE)
-    rate_option = click.option("--fps", type=rate_type, default=30, help=description)
-    virtual_option = click.option("--virtual-cam", is_flag=True, help="Also output to a virtual camera.")
-    return lambda command: size_option(rate_option(virtual_option(command)))
-
-
-def microphone_options(command: Callable[..., Any]) -> Callable[..., Any]:
-    """Add `--mic` and `--mic-delay`. The command receives `microphone`, which is a `Microphone` or None."""
-
-    @click.option(
-        "--mic",
-        is_flag=False,
-        flag_value=DEFAULT_MICROPHONE,
-        metavar="[NAME]",
-        help="Record this microphone, or the default one, instead of the source's sound.",
+def session_options(default_size: str) -> Decorator:
+    """Add the options that `live` and `studio` share. `--mic` and `--mic-delay` become one argument, `microphone`."""
+    camera_help = "Requested from the camera, and sent by the virtual camera."
+    mic_help = "Record this microphone, or the default one, instead of the source's sound."
+    delay_range = click.IntRange(-_MAX_MICROPHONE_DELAY_MS, _MAX_MICROPHONE_DELAY_MS)
+    return combine_options(
+        click.option("--camera-size", type=parse_size, default=default_size, metavar="WxH", help=camera_help),
+        click.option("--fps", type=FiniteFloatRange(MIN_FRAME_RATE, MAX_FRAME_RATE), default=30, help=camera_help),
+        flag_option("--virtual-cam", help="Also output to a virtual camera."),
+        path_option("--output-directory", default=".", metavar="DIR", help="Where snapshots and recordings go."),
+        click.option("--mic", is_flag=False, flag_value=DEFAULT_MICROPHONE, metavar="[NAME]", help=mic_help),
+        click.option("--mic-delay", type=delay_range, default=0, metavar="MS", help="To match a slow camera."),
+        _prepare_session,
     )
-    @click.option(
-        "--mic-delay",
-        type=click.IntRange(-_MAX_MICROPHONE_DELAY_MS, _MAX_MICROPHONE_DELAY_MS),
-        default=0,
-        metavar="MS",
-        help="Delay the microphone, to match a slow camera.",
-    )
+
+
+def _prepare_session(command: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(command)
-    def run_command(mic: str | None, mic_delay: int, **arguments: Any) -> Any:
+    def run_command(mic: str | None, mic_delay: int, output_directory: Path, **arguments: Any) -> Any:
         if mic is None and mic_delay:
             raise click.UsageError("--mic-delay needs --mic")
-        return command(microphone=None if mic is None else Microphone(mic, mic_delay / 1000), **arguments)
+        if is_given("output_directory"):  # a read-only working directory is an error only when a save fails
+            with wrap_errors(f"cannot create {output_directory}"):
+                output_directory.mkdir(parents=True, exist_ok=True)
+            if not os.access(output_directory, os.W_OK):
+                raise BrushcamError(f"cannot write in {output_directory}: the directory is read-only")
+        microphone = None if mic is None else Microphone(mic, mic_delay / 1000)
+        return command(microphone=microphone, output_directory=output_directory, **arguments)
 
     return run_command
-
-
-def _create_output_directory(context: click.Context, parameter: click.Parameter, directory: Path) -> Path:
-    if not is_default_value("output_directory"):  # a read-only working directory is an error only when a save fails
-        with wrap_errors(f"cannot create {directory}"):
-            directory.mkdir(parents=True, exist_ok=True)
-        if not os.access(directory, os.W_OK):
-            raise BrushcamError(f"cannot write in {directory}: the directory is read-only")
-    return directory
-
-
-output_directory_option = click.option(
-    "--output-directory",
-    type=PATH,
-    default=".",
-    callback=_create_output_directory,
-    metavar="DIR",
-    help="Where snapshots and recordings go.",
-)
-
-
-def is_default_value(parameter_name: str) -> bool:
-    """Return whether the current command line omits an option."""
-    return click.get_current_context().get_parameter_source(parameter_name) is click.core.ParameterSource.DEFAULT
 
 
 def open_virtual_camera(stack: ExitStack, size: Size, frame_rate: float) -> VirtualCamera:
@@ -125,25 +101,23 @@ def create_shutdown_token() -> CancellationToken:
     return token
 
 
-@click.command()
+@click.command(cls=GroupedCommand)
 @click.option(
     "--source", help="A camera's index, name or device; a file; a URL; - or demo. By default the first physical camera."
 )
-@camera_options("1280x720")
+@session_options("1280x720")
 @stylizer_options()
 @click.option("--record", metavar="OUT", help="Record to a video file, or with - to standard output.")
-@microphone_options
-@click.option("--no-audio", is_flag=True, help="Leave the source's sound out of recordings.")
-@output_directory_option
-@click.option("--mirror", is_flag=True, help="Flip the video, in every output.")
-@click.option("--no-overlay", is_flag=True, help="Draw only the video, so that the window can be captured.")
-@click.option("--no-window", is_flag=True, help="Run without a window.")
+@flag_option("--no-audio", help="Leave the source's sound out of recordings.")
+@flag_option("--mirror", help="Flip the video, in every output.")
+@flag_option("--no-overlay", help="Draw only the video, so that the window can be captured.")
+@flag_option("--no-window", help="Run without a window.")
 @click.option(
     "--control-port",
     type=click.IntRange(0, 65535),
     help=f"For 'brushcam control', on 127.0.0.1. By default {_DEFAULT_CONTROL_PORT}, or a free port if that is in use.",
 )
-@click.option("--no-control", is_flag=True, help="Listen on no port.")
+@flag_option("--no-control", help="Listen on no port.")
 @_seconds_option
 @overwrite_option
 @json_option
@@ -210,8 +184,8 @@ def live(
         _print_summary(summary, stylizer, as_json)
 
 
-@click.command()
-@click.option("-o", "--output", type=PATH, help="Write a video instead of opening a window.")
+@click.command(cls=GroupedCommand)
+@path_option("-o", "--output", help="Write a video instead of opening a window.")
 @stylizer_options()
 @_seconds_option
 @overwrite_option
@@ -237,7 +211,7 @@ def demo(output: Path | None, settings: dict[str, Any], seconds: float | None, o
             output,
             stylizer,
             frame_count,
-            cycle_styles=is_default_value("style"),
+            cycle_styles=not is_given("style"),
             overwrite=overwrite,
             token=interrupt_token,
             on_frame=lambda: progress.advance(task_id),
@@ -249,19 +223,16 @@ def demo(output: Path | None, settings: dict[str, Any], seconds: float | None, o
 
 def _start_control(stack: ExitStack, controller: LiveController, port: int | None) -> None:
     """Unless the user named a `port`, a failure is no reason to stop the video."""
-    if port is not None:
-        stack.enter_context(
-            serve_control(controller, stack.enter_context(open_listener(port, "change --control-port")))
-        )
-        return
-    try:
+    for candidate in [_DEFAULT_CONTROL_PORT, 0] if port is None else [port]:
         try:
-            listener = open_listener(_DEFAULT_CONTROL_PORT)
-        except BrushcamError:
-            listener = open_listener(0, "add --no-control")
-        stack.enter_context(serve_control(controller, stack.enter_context(listener)))
-    except BrushcamError as error:
-        print_status(f"remote control is off: {error}")
+            listener = open_listener(candidate, "add --no-control" if port is None else "change --control-port")
+            stack.enter_context(serve_control(controller, stack.enter_context(listener)))
+            return
+        except BrushcamError as error:
+            if port is not None:
+                raise
+            if not candidate:
+                print_status(f"remote control is off: {error}")
 
 
 def _show_demo(stylizer: Stylizer, duration_seconds: float | None, as_json: bool) -> None:

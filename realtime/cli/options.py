@@ -8,7 +8,7 @@ from typing import Any, get_args
 
 import click
 
-from brushcam.backends.devices import MAX_THREADS, BackendName, Device, Precision, RuntimeOptions
+from brushcam.backends.devices import MAX_THREADS, BackendName, Device, Precision
 from brushcam.cli.presets import apply_preset, preset_option, save_preset_option, store_preset
 from brushcam.core.allocator import keep_freed_memory
 from brushcam.core.clock import parse_seconds
@@ -24,6 +24,9 @@ Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 PATH = click.Path(path_type=Path, readable=False)
 _MAX_EDGE = 8192
 
+flag_option = functools.partial(click.option, is_flag=True)
+path_option = functools.partial(click.option, type=PATH)
+
 
 class FiniteFloatRange(click.FloatRange):
     """`click.FloatRange` accepts NaN, and infinity where it has no bound."""
@@ -33,6 +36,10 @@ class FiniteFloatRange(click.FloatRange):
         if not isfinite(number):
             self.fail(f"{value} is not a finite number.", param, ctx)
         return number
+
+
+def combine_options(*options: Decorator) -> Decorator:
+    return lambda command: functools.reduce(lambda result, option: option(result), reversed(options), command)
 
 
 def create_choice(literal: Any) -> click.Choice:
@@ -60,7 +67,7 @@ def parse_mask(text: str) -> Any:
     return load_mask(text) if text in MASK_NAMES else Path(text)
 
 
-overwrite_option = click.option("--overwrite", is_flag=True, help="Replace an output that already exists.")
+overwrite_option = flag_option("--overwrite", help="Replace an output that already exists.")
 time_option = click.option("--time", type=parse_seconds, metavar="TIME", help="Use the frame of a video at this time.")
 
 
@@ -69,30 +76,13 @@ def _describe_setting(setting: Setting) -> dict[str, Any]:
     if setting.value_type is bool:
         return {"is_flag": True, "help": setting.description}
     range_type: Any = click.IntRange if setting.value_type is int else FiniteFloatRange
-    return {
-        "type": range_type(setting.minimum, setting.maximum),
-        "default": setting.default,
-        "help": setting.description,
-    }
+    value_type = range_type(setting.minimum, setting.maximum)
+    return {"type": value_type, "default": setting.default, "help": setting.description}
 
 
-def _describe_runtime_option(name: str, value_type: click.ParamType, description: str) -> dict[str, Any]:
-    return {"type": value_type, "default": getattr(RuntimeOptions, name), "help": description}
-
-
-_SHORT_FLAGS = {"style": ["-s"]}
-_RUNTIME_OPTIONS = {
-    "device": (create_choice(Device), "auto is a working GPU, or else the CPU."),
-    "backend": (create_choice(BackendName), "auto is ONNX Runtime if the model supports it."),
-    "precision": (create_choice(Precision), "auto is the fastest that the device supports."),
-    "threads": (click.IntRange(1, MAX_THREADS), "By default, one for each core."),
-}
+_STYLE_HELP = "A name, an image, a tuned file or none. Repeat to blend."
 _STYLIZER_OPTIONS: dict[str, dict[str, Any]] = {
-    "style": {
-        "multiple": True,
-        "default": [DEFAULT_STYLE],
-        "help": "A name, an image, a tuned file or none. Repeat to blend.",
-    },
+    "style": {"multiple": True, "default": [DEFAULT_STYLE], "help": _STYLE_HELP},
     "weights": {"type": parse_weights, "metavar": "3,1", "help": "The weight of each style in a blend."},
     **{name: _describe_setting(setting) for name, setting in SETTINGS.items()},
     "mask": {  # the setting, which here may also be a file
@@ -106,20 +96,20 @@ _STYLIZER_OPTIONS: dict[str, dict[str, Any]] = {
         "metavar": "|".join([*list_bundled_models(), "DIR"]),
         "help": "A model without ONNX graphs needs the [torch] extra.",
     },
-    **{name: _describe_runtime_option(name, *details) for name, details in _RUNTIME_OPTIONS.items()},
+    "device": {"type": create_choice(Device), "default": "auto", "help": "auto is a working GPU, or else the CPU."},
+    "backend": {"type": create_choice(BackendName), "default": "auto", "help": "auto prefers ONNX Runtime."},
+    "precision": {"type": create_choice(Precision), "default": "auto", "help": "auto is the device's fastest."},
+    "threads": {"type": click.IntRange(1, MAX_THREADS), "help": "By default, one for each core."},
 }
 
 
-def list_alias_flags(name: str) -> list[str]:
-    return [format_flag(alias) for alias, public_name in SETTING_ALIASES.items() if public_name == name]
-
-
-def create_stylizer_option(name: str) -> Decorator:
-    """Return the option for one keyword of `Stylizer`."""
-    flags = [*_SHORT_FLAGS.get(name, []), format_flag(name), *list_alias_flags(name)]
+def create_stylizer_option(name: str, **changes: Any) -> Decorator:
+    """Return the option for one keyword of `Stylizer`. `changes` are keywords of `click.option`."""
+    aliases = [format_flag(alias) for alias, public_name in SETTING_ALIASES.items() if public_name == name]
+    flags = [*(["-s"] if name == "style" else aliases), format_flag(name)]
     if name in SETTINGS and SETTINGS[name].value_type is bool:  # the negative form overrides a preset or a keyframe
         flags = [f"{format_flag(name)}/{format_flag(f'no_{name}')}"]
-    return click.option(*flags, name, **_STYLIZER_OPTIONS[name])
+    return click.option(*flags, name, **_STYLIZER_OPTIONS[name] | changes)
 
 
 def stylizer_options(*excluded_names: str, stores_preset: bool = True) -> Decorator:
@@ -139,10 +129,6 @@ def stylizer_options(*excluded_names: str, stores_preset: bool = True) -> Decora
                 store_preset(settings)
             return command(settings=settings, **arguments)
 
-        save_preset_option(run_command)
-        preset_option(run_command)
-        for name in reversed(names):
-            create_stylizer_option(name)(run_command)
-        return run_command
+        return combine_options(*map(create_stylizer_option, names), preset_option, save_preset_option)(run_command)
 
     return add_options

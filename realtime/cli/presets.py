@@ -11,7 +11,6 @@ from brushcam.cli.console import json_option, print_json, print_status, print_ta
 from brushcam.core.errors import BrushcamError
 from brushcam.engine.stylizer import Stylizer
 from brushcam.pipeline.command_line import format_arguments
-from brushcam.styles.keyframes import CHANGE_KEYS
 from brushcam.styles.presets import delete_preset, get_preset_path, list_presets, load_preset, write_preset
 from brushcam.styles.serialization import omit_defaults, serialize_settings
 
@@ -19,20 +18,18 @@ preset_option = click.option("--preset", metavar="NAME", help="Load saved render
 save_preset_option = click.option("--save-preset", metavar="NAME", help="Save the render settings, and then run.")
 
 
-def list_given_settings() -> list[str]:
-    """Return the render settings that the current command line sets, itself or through `--preset`."""
-    get_source = click.get_current_context().get_parameter_source
-    return [name for name in CHANGE_KEYS if get_source(name) not in (None, ParameterSource.DEFAULT)]
+def is_given(name: str) -> bool:
+    """Return whether the current command line sets the parameter `name`, itself or through `--preset`."""
+    return click.get_current_context().get_parameter_source(name) not in (None, ParameterSource.DEFAULT)
 
 
 def apply_preset(name: str | None, settings: Mapping[str, Any]) -> dict[str, Any]:
     """Return `settings`, with the preset's value for each that the command line omits. Raises `BrushcamError`."""
     if name is None:
         return dict(settings)
-    given_names = list_given_settings()
-    if "style" in given_names:
-        given_names.append("weights")  # the preset's belong to its own styles
-    values = {key: value for key, value in load_preset(name).items() if key in settings and key not in given_names}
+    # The preset's weights belong to its own styles.
+    names = [key for key in settings if not (is_given(key) or (key == "weights" and is_given("style")))]
+    values = {key: value for key, value in load_preset(name).items() if key in names}
     for key in values:
         click.get_current_context().set_parameter_source(key, ParameterSource.DEFAULT_MAP)
     return {**settings, **values}
@@ -71,11 +68,8 @@ def presets(deleted_name: str | None, as_json: bool) -> None:
     if as_json:
         print_json(entries)
     elif entries and deleted_name is None:
-        rows = [
-            [entry["name"], entry.get("error") or shlex.join(format_arguments(omit_defaults(entry["settings"])))]
-            for entry in entries
-        ]
-        print_table(["Name", "Options"], rows)
+        texts = [row.get("error") or shlex.join(format_arguments(omit_defaults(row["settings"]))) for row in entries]
+        print_table(["Name", "Options"], zip(list_presets(), texts, strict=True))
     elif deleted_name is None:
         print_status("There are no presets. To create one, add --save-preset NAME to a command.")
 

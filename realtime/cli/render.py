@@ -9,10 +9,24 @@ from typing import Any
 
 import click
 
-from brushcam.cli.advice import replace_keywords
-from brushcam.cli.console import create_progress_bar, json_option, print_json, print_status, report_error
+from brushcam.cli.console import (
+    create_progress_bar,
+    json_option,
+    print_json,
+    print_status,
+    replace_keywords,
+    report_error,
+)
+from brushcam.cli.help import GroupedCommand
 from brushcam.cli.interrupts import interrupt_token
-from brushcam.cli.options import create_choice, overwrite_option, stylizer_options, time_option
+from brushcam.cli.options import (
+    combine_options,
+    create_choice,
+    flag_option,
+    overwrite_option,
+    stylizer_options,
+    time_option,
+)
 from brushcam.cli.timeline import parse_cycle, timeline_options
 from brushcam.core.clock import parse_seconds
 from brushcam.core.errors import BrushcamError, sanitize_text
@@ -33,39 +47,31 @@ from brushcam.pipeline.video import stylize_video
 
 type ShowProgress = Callable[[RenderJob, VideoProgress | None], None]
 
-inputs_argument = click.argument("inputs", nargs=-1, required=True, metavar="IN...")
-output_option = click.option(
-    "-o", "--output", metavar="OUT", help="A file, or a directory for several. By default NAME-STYLE next to the input."
+_file_options = combine_options(
+    click.argument("inputs", nargs=-1, required=True, metavar="IN..."),
+    click.option("-o", "--output", metavar="OUT", help="A file, or a directory. By default NAME-STYLE beside IN."),
+    overwrite_option,
+    flag_option("--resume", help="Skip finished outputs, and continue interrupted videos."),
+    flag_option("--mirror", help="Flip the result horizontally."),
+    click.option("--fps", type=float, help="The frame rate of an image sequence. By default 24."),
+    timeline_options,
 )
-resume_option = click.option("--resume", is_flag=True, help="Skip finished outputs, and continue interrupted videos.")
-fps_option = click.option("--fps", type=float, help="The frame rate of an image sequence. By default 24.")
-mirror_option = click.option("--mirror", is_flag=True, help="Flip the result horizontally.")
 
 
-@click.command()
-@inputs_argument
-@output_option
+@click.command(cls=GroupedCommand)
+@_file_options
 @stylizer_options()
-@timeline_options
-@click.option(
-    "--cycle", type=parse_cycle, metavar="cuts|TIME", help="Step through the -s styles at cuts or at an interval."
-)
-@click.option("--compare", is_flag=True, help="Write the source and the result side by side.")
+@click.option("--cycle", type=parse_cycle, metavar="cuts|TIME", help="Step through the -s styles at cuts or intervals.")
+@flag_option("--compare", help="Write the source and the result side by side.")
 @click.option("--codec", type=create_choice(Codec), help="By default H.264, or one that keeps ProRes or alpha.")
-@fps_option
-@click.option(
-    "--quality", type=click.IntRange(0, MAX_QUALITY), default=DEFAULT_QUALITY, help="Higher is larger and better."
-)
+@click.option("--quality", type=click.IntRange(0, MAX_QUALITY), default=DEFAULT_QUALITY, help="Higher is better.")
 @click.option("--start", type=parse_seconds, default="0", metavar="TIME", help="Seconds, or MM:SS.")
 @click.option("--duration", type=parse_seconds, metavar="TIME", help="How much of the input to stylize.")
-@click.option("--keep-location", is_flag=True, help="Also copy GPS subtitles, location tags and all attachments.")
+@flag_option("--keep-location", help="Also copy GPS subtitles, location tags and all attachments.")
 @click.option(
     "--workers", type=click.IntRange(1, MAX_WORKERS), metavar="N", help="Render in N processes, shared among the GPUs."
 )
 @click.option("--cluster", metavar="HOST:PORT", help="Render on this Ray cluster, which receives the frames.")
-@mirror_option
-@overwrite_option
-@resume_option
 @json_option
 def video(
     inputs: tuple[str, ...],
@@ -113,31 +119,14 @@ def video(
             return _report_jobs(results, len(jobs), as_json, lambda job: show_progress(job, None))
 
 
-@click.command()
-@inputs_argument
-@output_option
+@click.command(cls=GroupedCommand)
+@_file_options
 @stylizer_options("steady")
 @time_option
-@fps_option
-@timeline_options
-@mirror_option
-@overwrite_option
-@resume_option
 @json_option
-def image(
-    inputs: tuple[str, ...],
-    output: str | None,
-    settings: dict[str, Any],
-    time: float | None,
-    fps: float | None,
-    timeline: TimelineSource,
-    fade: float | None,
-    mirror: bool,
-    overwrite: bool,
-    resume: bool,
-    as_json: bool,
-) -> int:
+def image(inputs: tuple[str, ...], output: str | None, settings: dict[str, Any], as_json: bool, **options: Any) -> int:
     """Stylize images, or with --time one frame of each video. IN is a file or a directory."""
+    timeline, fade, resume, time = options.pop("timeline"), options.pop("fade"), options.pop("resume"), options["time"]
     if timeline and time is None:
         raise click.UsageError("--at and --timeline need --time, which selects the frame of a video")
     stylizer = Stylizer(**settings, steady=0)
@@ -145,9 +134,14 @@ def image(
     suffixes = IMAGE_SUFFIXES if time is None else VIDEO_SUFFIXES
     jobs = plan_jobs(inputs, output, stylizer.style.name, suffixes, _choose_image_suffix, resume)
     if time is not None:
-        jobs = [number_output(job, time, fps) for job in jobs]
-    render_job = partial(_render_image, stylizer=stylizer, overwrite=overwrite, time=time, fps=fps, mirror=mirror)
-    return _report_jobs(run_batch(jobs, render_job, resume=resume, overwrite=overwrite), len(jobs), as_json)
+        jobs = [number_output(job, time, options["fps"]) for job in jobs]
+
+    def render_job(job: RenderJob) -> dict[str, Any]:
+        stylize_image(job.source, job.output, stylizer, **options)
+        print_status(f"wrote {job.output} ({stylizer.running_on})")
+        return {}
+
+    return _report_jobs(run_batch(jobs, render_job, resume=resume, overwrite=options["overwrite"]), len(jobs), as_json)
 
 
 def _report_jobs(
@@ -209,12 +203,6 @@ def _render_video(
     if result.frames == 1 and Path(job.source).suffix.lower() in IMAGE_SUFFIXES:
         print_status("that is a video of one frame: for an image, use 'brushcam image'")
     return {"frames": result.frames, "fps": round(result.fps, 1), "seconds": round(result.seconds, 2)}
-
-
-def _render_image(job: RenderJob, stylizer: Stylizer, **options: Any) -> dict[str, Any]:
-    stylize_image(job.source, job.output, stylizer, **options)
-    print_status(f"wrote {job.output} ({stylizer.running_on})")
-    return {}
 
 
 def _choose_image_suffix(source: Path) -> str:

@@ -10,16 +10,10 @@ from typing import Any, cast
 import click
 
 from brushcam.cli.console import print_status
-from brushcam.cli.live import (
-    camera_options,
-    create_shutdown_token,
-    is_default_value,
-    microphone_options,
-    open_virtual_camera,
-    output_directory_option,
-)
-from brushcam.cli.options import stylizer_options
-from brushcam.cli.presets import list_given_settings, store_preset
+from brushcam.cli.help import GroupedCommand
+from brushcam.cli.live import create_shutdown_token, open_virtual_camera, session_options
+from brushcam.cli.options import flag_option, stylizer_options
+from brushcam.cli.presets import is_given, store_preset
 from brushcam.core.errors import BrushcamError
 from brushcam.core.frame import Size
 from brushcam.engine.stylizer import StylizerOptions
@@ -38,14 +32,12 @@ from brushcam.styles.keyframes import CHANGE_KEYS
 _DEFAULT_VIRTUAL_CAMERA_SIZE = (1280, 720)
 
 
-@click.command()
+@click.command(cls=GroupedCommand)
 @click.option("--source", help="A video or an image; a camera's index or name; browser or demo.")
 @click.option("--port", type=click.IntRange(0, 65535), default=8720, help="On 127.0.0.1. 0 selects a free port.")
-@click.option("--no-browser", is_flag=True, help="Only print the URLs.")
-@click.option("--new-token", is_flag=True, help="Create new URLs, and revoke the old ones.")
-@output_directory_option
-@camera_options("854x480")
-@microphone_options
+@flag_option("--no-browser", help="Only print the URLs.")
+@flag_option("--new-token", help="Create new URLs, and revoke the old ones.")
+@session_options("854x480")
 @stylizer_options(stores_preset=False)
 def studio(
     source: str | None,
@@ -66,13 +58,13 @@ def studio(
     """
     initial_source = None if source is None else _resolve_source(source)
     options = cast(StylizerOptions, {name: value for name, value in settings.items() if name not in CHANGE_KEYS})
-    given_values = {name: settings[name] for name in list_given_settings()}
+    given_values = {name: settings[name] for name in CHANGE_KEYS if is_given(name)}
     with ExitStack() as stack:
         listener = stack.enter_context(open_listener(port, "stop any other studio, or change --port"))
         port = listener.getsockname()[1]
         root_url = f"http://{HOST}:{port}"
         tokens = AccessTokens(load_token(new_token))
-        output_size = _DEFAULT_VIRTUAL_CAMERA_SIZE if is_default_value("camera_size") else camera_size
+        output_size = camera_size if is_given("camera_size") else _DEFAULT_VIRTUAL_CAMERA_SIZE
         virtual_camera = open_virtual_camera(stack, output_size, fps) if virtual_cam else None
         controller = StudioController(
             options,

@@ -6,7 +6,8 @@ from typing import Any
 import click
 
 from brushcam.cli.console import json_option, print_json, print_status, print_table
-from brushcam.cli.options import PATH, overwrite_option, stylizer_options, time_option
+from brushcam.cli.help import GroupedCommand
+from brushcam.cli.options import PATH, overwrite_option, path_option, stylizer_options, time_option
 from brushcam.core.errors import BrushcamError
 from brushcam.core.files import check_input, check_not_inputs, check_output
 from brushcam.engine.stylizer import Stylizer
@@ -18,24 +19,19 @@ from brushcam.styles.library import list_user_styles
 from brushcam.styles.style import NO_STYLE
 
 
-@click.command()
+@click.command(cls=GroupedCommand)
 @click.argument("sample", type=PATH, required=False, metavar="[IMAGE|VIDEO]")
-@click.option("-o", "--output", type=PATH, help="The contact sheet. By default NAME-styles.jpg next to the input.")
+@path_option("-o", "--output", help="The contact sheet. By default NAME-styles.jpg next to the input.")
 @click.option("-s", "--style", multiple=True, help="Draw this style instead of the built-in ones. Repeatable.")
 @time_option
 @stylizer_options("style", "weights", "steady")
 @overwrite_option
 @json_option
 def styles(
-    sample: Path | None,
-    output: Path | None,
-    style: tuple[str, ...],
-    time: float | None,
-    settings: dict[str, Any],
-    overwrite: bool,
-    as_json: bool,
+    sample: Path | None, output: Path | None, style: tuple[str, ...], time: float | None, **options: Any
 ) -> None:
     """List the styles, or draw an image or video in each built-in one."""
+    settings, overwrite, as_json = options["settings"], options["overwrite"], options["as_json"]
     if sample is None:
         if output or style or time is not None:
             raise BrushcamError("a contact sheet needs an image or a video as input")

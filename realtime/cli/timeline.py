@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 import click
-from click.core import ParameterSource
 
-from brushcam.cli.options import PATH, create_stylizer_option
+from brushcam.cli.options import combine_options, create_stylizer_option, path_option
+from brushcam.cli.presets import is_given
 from brushcam.core.clock import parse_seconds
 from brushcam.pipeline.cycle import CUTS
 from brushcam.styles.keyframes import CHANGE_KEYS
@@ -31,29 +31,20 @@ def parse_cycle(text: str) -> str | float:
         raise ValueError(f"{text!r} is neither '{CUTS}' nor a time such as 4 or 0:30") from None
 
 
-def _create_keyframe_command() -> click.Command:
-    """The parser of OPTIONS."""
-    command = _fade_option(click.Command("--at", add_help_option=False))
-    for name in CHANGE_KEYS:
-        create_stylizer_option(name)(command)
-    return command
-
-
 def _parse_keyframe(timestamp: float, options: str) -> dict[str, Any]:
     lexer = shlex.shlex(options, posix=True)
     lexer.whitespace_split, lexer.commenters, lexer.escape = True, "", ""  # a backslash separates Windows paths
+    parser = click.Command("--at", add_help_option=False)
+    combine_options(_fade_option, *map(create_stylizer_option, CHANGE_KEYS))(parser)
     try:
-        context = _create_keyframe_command().make_context("--at", list(lexer))
+        context = parser.make_context("--at", list(lexer))
     except (click.UsageError, ValueError) as error:
         message = error.format_message() if isinstance(error, click.UsageError) else error
         if isinstance(error, click.BadOptionUsage) and options == error.option_name:
             message = f'quote OPTIONS as one argument, such as --at {timestamp:g} "{options} VALUE"'
         raise click.UsageError(f"--at {timestamp:g} {options!r}: {message}") from None
-    return {"at": timestamp} | {
-        name: value
-        for name, value in context.params.items()
-        if context.get_parameter_source(name) is ParameterSource.COMMANDLINE
-    }
+    with context:
+        return {"at": timestamp} | {name: value for name, value in context.params.items() if is_given(name)}
 
 
 def timeline_options(command: Callable[..., Any]) -> Callable[..., Any]:
@@ -64,9 +55,9 @@ def timeline_options(command: Callable[..., Any]) -> Callable[..., Any]:
         type=(parse_seconds, str),
         multiple=True,
         metavar="TIME OPTIONS",
-        help='Change settings from that time of the source, such as --at 0:12 "-s udnie --alpha 0.5". Repeatable.',
+        help='Change settings from that time of the source, such as --at 0:12 "-s udnie --strength 0.5". Repeatable.',
     )
-    @click.option("--timeline", type=PATH, metavar="FILE", help="A TOML file of such changes.")
+    @path_option("--timeline", metavar="FILE", help="A TOML file of such changes.")
     @_fade_option
     @functools.wraps(command)
     def run_command(at: tuple[tuple[float, str], ...], timeline: Path | None, **arguments: Any) -> Any:

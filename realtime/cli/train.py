@@ -6,9 +6,10 @@ from typing import Any
 
 import click
 
-from brushcam.cli.console import create_progress_bar, json_option, print_json, print_status, print_table
-from brushcam.cli.interrupts import postpone_interrupt
-from brushcam.cli.options import PATH, create_choice
+from brushcam.cli.console import create_progress_bar, json_option, print_json, print_rows, print_status
+from brushcam.cli.help import GroupedCommand
+from brushcam.cli.interrupts import defer_interrupt
+from brushcam.cli.options import create_choice, flag_option, path_option
 from brushcam.cli.training_options import COUNT, add_run_options, choose_training_device, deit_option, parse_loss
 from brushcam.networks.paper.variants import Merge, Norm
 from brushcam.networks.registry import ARCHITECTURES
@@ -29,13 +30,13 @@ def _show_progress() -> Iterator[ProgressTracker]:
         yield track_progress
 
 
-@click.command()
+@click.command(cls=GroupedCommand)
 @add_run_options("runs/model", TrainingOptions.step_count, None, TrainingOptions.warmup_step_count)
 @deit_option
 @click.option("--network", type=click.Choice(list(ARCHITECTURES)), default=TrainingOptions.network)
-@click.option("--builtin", "builtin_directory", type=PATH, help="A directory of style images to keep as named styles.")
+@path_option("--builtin", "builtin_directory", help="A directory of style images to keep as named styles.")
 @click.option("--start-from", metavar="NAME|DIR", help="Continue from a model's weights instead of random ones.")
-@click.option("--styles-only", is_flag=True, help="Learn only the vectors of the --builtin styles.")
+@flag_option("--styles-only", help="Learn only the vectors of the --builtin styles.")
 @click.option("--loss", "losses", type=parse_loss, multiple=True, metavar="NAME=WEIGHT", help="Change a loss weight.")
 @click.option(
     "--reader-steps",
@@ -57,14 +58,14 @@ def train(losses: tuple[tuple[str, float], ...], device: str, **fields: Any) -> 
     trainer = Trainer(options, torch_device)
     with _show_progress() as track_progress:
         trainer.open_run(track_progress)
-        with postpone_interrupt(lambda: setattr(trainer, "is_stop_requested", True), "repeat the command to continue"):
+        with defer_interrupt(lambda: setattr(trainer, "is_stop_requested", True), "repeat the command to continue"):
             trainer.run_steps(track_progress)
     command = f"brushcam export --model {options.output_directory} -o DIR"
     print_status(f"trained to step {trainer.step}; to run it without torch: {command}")
 
 
-@click.command()
-@add_run_options("runs/ablations", step_count=300, crop_side="64", warmup_step_count=20)
+@click.command(cls=GroupedCommand)
+@add_run_options("runs/ablations", step_count=300, crop_side="64", warmup_steps=20)
 @json_option
 def ablate(device: str, as_json: bool, **fields: Any) -> None:
     """Compare the paper's ablations.
@@ -79,5 +80,5 @@ def ablate(device: str, as_json: bool, **fields: Any) -> None:
     if as_json:
         print_json(rows)
     else:
-        print_table(list(rows[0]), (list(row.values()) for row in rows), markdown=True)
+        print_rows(rows)
     print_status(f"wrote {options.output_directory / CHART_FILE} and {options.output_directory / SHEET_FILE}")

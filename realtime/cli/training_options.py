@@ -1,12 +1,11 @@
 """The options that `train`, `ablate` and `tune` share."""
 
-from collections.abc import Callable
 from math import isfinite
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 
-from brushcam.cli.options import PATH, Decorator, FiniteFloatRange, create_choice
+from brushcam.cli.options import Decorator, FiniteFloatRange, combine_options, create_choice, path_option
 from brushcam.core.allocator import keep_freed_memory
 from brushcam.core.errors import require_extra
 from brushcam.models.spec import ModelSpec
@@ -42,38 +41,24 @@ def parse_loss(text: str) -> tuple[str, float]:
 
 def _parse_crop(text: str) -> int:
     if int(text) % ModelSpec.stride or not _MIN_CROP_SIDE <= int(text) <= _MAX_CROP_SIDE:
-        raise ValueError(
-            f"it must be a multiple of {ModelSpec.stride} from {_MIN_CROP_SIDE} to {_MAX_CROP_SIDE}, not {text}"
-        )
+        raise ValueError(f"{text} is not a multiple of {ModelSpec.stride} from {_MIN_CROP_SIDE} to {_MAX_CROP_SIDE}")
     return int(text)
 
 
-def add_run_options(output: str, step_count: int, crop_side: str | None, warmup_step_count: int) -> Decorator:
+def add_run_options(output: str, step_count: int, crop_side: str | None, warmup_steps: int) -> Decorator:
     rate_range = FiniteFloatRange(0, 1, min_open=True)
-    options = [
-        click.option("--photos", "content_directory", type=PATH, required=True, help="A directory of content images."),
-        click.option("--paintings", "style_directory", type=PATH, required=True, help="A directory of style images."),
-        click.option("-o", "--output", "output_directory", type=PATH, default=output, help="A run there is resumed."),
+    warmup_help = "Steps; the flat part of inverse-sqrt."
+    return combine_options(
+        path_option("--photos", "content_directory", required=True, help="A directory of content images."),
+        path_option("--paintings", "style_directory", required=True, help="A directory of style images."),
+        path_option("-o", "--output", "output_directory", default=output, help="A run there is resumed."),
         click.option("--steps", "step_count", type=COUNT, default=step_count),
         click.option("--batch", "batch_size", type=COUNT, help=f"Styles in each step. {_DEVICE_DEFAULT}"),
         click.option("--crop", "crop_side", type=_parse_crop, default=crop_side, metavar="SIDE", help=_DEVICE_DEFAULT),
         click.option("--rate", "learning_rate", type=rate_range, help=f"The peak learning rate. {_DEVICE_DEFAULT}"),
         click.option("--schedule", type=create_choice(Schedule), default=TrainingOptions.schedule),
-        click.option(
-            "--warmup",
-            "warmup_step_count",
-            type=click.IntRange(0),
-            default=warmup_step_count,
-            help="Steps; the flat part of inverse-sqrt.",
-        ),
+        click.option("--warmup", "warmup_step_count", type=click.IntRange(0), default=warmup_steps, help=warmup_help),
         seed_option,
         vgg_option,
         device_option,
-    ]
-
-    def add_options(command: Callable[..., Any]) -> Callable[..., Any]:
-        for option in reversed(options):
-            command = option(command)
-        return command
-
-    return add_options
+    )

@@ -9,8 +9,9 @@ import numpy as np
 
 from brushcam.backends.selection import describe_model
 from brushcam.cli.console import create_progress_bar, json_option, print_json, print_status
+from brushcam.cli.help import GroupedCommand
 from brushcam.cli.interrupts import defer_interrupt
-from brushcam.cli.options import PATH, FiniteFloatRange, create_choice, overwrite_option
+from brushcam.cli.options import PATH, FiniteFloatRange, create_choice, flag_option, overwrite_option, path_option
 from brushcam.cli.training_options import choose_training_device, deit_option, device_option, seed_option, vgg_option
 from brushcam.core.errors import BrushcamError
 from brushcam.core.files import check_output
@@ -37,9 +38,9 @@ _MIN_TEXTURED_SIDE = STYLE_IMAGE_SIDE // 4
 logger = logging.getLogger(__name__)
 
 
-@click.command()
+@click.command(cls=GroupedCommand)
 @click.argument("style_path", metavar="PAINTING", type=PATH)
-@click.option("-o", "--output", type=PATH, help=f"By default the painting's name with {TUNED_SUFFIX}, here.")
+@path_option("-o", "--output", help=f"By default the painting's name with {TUNED_SUFFIX}, here.")
 @click.option("--minutes", type=FiniteFloatRange(0.01, 24 * 60), default=5.0, help="Of training.")
 @click.option(
     "--emphasis",
@@ -47,10 +48,8 @@ logger = logging.getLogger(__name__)
     default="balanced",
     help="faithful keeps more of the scene and of faces; bolder gives more of the painting.",
 )
-@click.option(
-    "--photos", "content_path", type=PATH, metavar="DIR|VIDEO", help="Also train on these, such as your room."
-)
-@click.option("--revision", "with_refinement", is_flag=True, help="Add a second network, for fine texture at 1080p.")
+@path_option("--photos", "content_path", metavar="DIR|VIDEO", help="Also train on these, such as your room.")
+@flag_option("--revision", "with_refinement", help="Add a second network, for fine texture at 1080p.")
 @seed_option
 @vgg_option
 @deit_option
@@ -76,9 +75,7 @@ def tune(
     A before-and-after image goes beside the file. Ctrl-C stops early and keeps the best so far.
     """
     if str(style_path) in WORKS and not style_path.exists():
-        raise BrushcamError(
-            f"the built-in styles come without their images: to tune {style_path}, give a picture of it"
-        )
+        raise BrushcamError(f"the built-in styles have no images: to tune {style_path}, give a picture of it")
     output = output or Path(style_path.stem + TUNED_SUFFIX)
     preview_path = output.parent / f"{output.stem}-before-after.jpg"
     for path in (output, preview_path):

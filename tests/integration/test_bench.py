@@ -5,9 +5,18 @@ from pathlib import Path
 import numpy as np
 import pytest
 from cli_runner import invoke_cli
-from helpers import assert_rejected, create_clip, run_cli
+from helpers import assert_rejected, create_clip
 from matplotlib.colors import to_rgb
 from PIL import Image
+
+
+@pytest.fixture(autouse=True)
+def _isolate_process(monkeypatch):
+    """`bench` imports peers from the working directory, and changes the allocator's settings permanently."""
+    monkeypatch.setattr(sys, "path", sys.path.copy())
+    monkeypatch.setattr("brushcam.benchmarks.timings.keep_freed_memory", lambda: None)
+    yield
+    sys.modules.pop("peer", None)
 
 
 def write_peer(expression):
@@ -24,7 +33,9 @@ def parse_tables(markdown):
 
 
 def test_every_table_is_printed_and_the_frame_rates_are_plotted():
-    result = run_cli("bench", "--frame", "96x64", "--seconds", 0, "--also", "--precision fp32", "--plot", "rates.png")
+    result = invoke_cli(
+        "bench", "--frame", "96x64", "--seconds", 0, "--also", "--precision fp32", "--plot", "rates.png"
+    )
     assert result.returncode == 0, result.stderr
     speed, (stages,), (commands,), (published, measured) = parse_tables(result.stdout)
     assert [row["stylizer"] for row in speed] == ["brushcam", "brushcam --precision fp32", "brushcam's network alone"]
@@ -72,7 +83,7 @@ def test_invalid_baseline_options_are_rejected(arguments, message):
 def test_peer_and_paper_network_are_timed():
     write_peer("255 - frame")
     options = "--table speed --frame 96x64 --seconds 0 --paper --peer peer:create --json"
-    result = run_cli("bench", *options.split())
+    result = invoke_cli("bench", *options.split())
     assert result.returncode == 0, result.stderr
     rows = json.loads(result.stdout)["speed"]
     assert [row["stylizer"].split()[0] for row in rows] == ["brushcam", "peer:create", "brushcam's", "the"]
@@ -85,7 +96,7 @@ def test_peer_and_paper_network_are_timed():
 )
 def test_peer_that_breaks_the_protocol_is_named_and_gets_no_result(expression, message):
     write_peer(expression)
-    result = run_cli("bench", *"--table speed --frame 96x64 --peer peer:create".split())
+    result = invoke_cli("bench", *"--table speed --frame 96x64 --seconds 0 --peer peer:create".split())
     _, error_line = result.stderr.splitlines()  # after the line that names the machine
     assert result.returncode and not result.stdout
     assert "peer:create" in error_line and message in error_line
@@ -98,7 +109,7 @@ def test_identity_peer_gets_the_reference_scores(style_path, scene, tmp_path):
     Image.fromarray(scene).save("content/a.png")
     style_path.rename("styles/a.png")
     inputs = "--photos", "content", "--paintings", "styles", "--clip", create_clip(tmp_path / "in.mp4")
-    result = run_cli("bench", *inputs, "--peer", "peer:create", "--json")
+    result = invoke_cli("bench", *inputs, "--peer", "peer:create", "--json")
     assert result.returncode == 0, result.stderr
     assert "facebook/dinov2-small" in result.stderr and "timm/resnet18" in result.stderr
     stylized, identity = json.loads(result.stdout)["scores"]

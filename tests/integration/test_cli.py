@@ -1,6 +1,7 @@
 """The commands, run in this process with the bundled weights."""
 
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -23,12 +24,18 @@ from brushcam.media.images.files import read_image
 from brushcam.media.reader import VideoReader
 
 
-def test_help_lists_every_command():
-    listed = invoke_cli().stdout
-    assert all(
-        f"  {name} " in listed
-        for name in "demo live studio video image styles doctor bench export tune train ablate".split()
-    )
+def test_help_lists_the_everyday_commands_first():
+    names = re.findall(r"^  (\w+)  ", invoke_cli().stdout, re.MULTILINE)
+    assert set(names[:-3]) >= set("demo live studio video image styles presets control doctor export tune".split())
+    assert names[-3:] == ["train", "ablate", "bench"]
+
+
+@pytest.mark.parametrize("command", ["video", "image", "live", "studio"])
+def test_help_leads_with_strength_and_ends_with_the_advanced_options(command):
+    sections = dict(re.findall(r"^(\w[\w ]*):\n((?:  .*\n)+)", invoke_cli(command, "--help").stdout, re.MULTILINE))
+    assert [*list(sections)[:2], list(sections)[-1]] == ["Options", "Style", "Advanced"]
+    assert "  --strength, --alpha " in sections["Style"]
+    assert all(f"  {flag} " in sections["Advanced"] for flag in ("--size", "--precision", "--threads"))
 
 
 def test_output_is_named_after_the_input_and_style(tmp_path, style_path):

@@ -7,7 +7,7 @@ from matplotlib.colors import to_rgb
 
 from brushcam.benchmarks.flicker import measure_pan_flicker, measure_still_flicker
 from brushcam.benchmarks.plot import plot_frame_rates
-from brushcam.benchmarks.stages import measure_stages
+from brushcam.benchmarks.speed import measure_stages
 
 
 def test_flicker_of_the_identity_is_the_input_noise(scene):

@@ -3,7 +3,7 @@ import pickle
 import pytest
 
 from brushcam import Stylizer
-from brushcam.cli.advice import format_with_flags
+from brushcam.cli.console import format_with_flags
 from brushcam.cli.render import video
 from brushcam.core.errors import BrushcamError, InvalidArgumentError
 
@@ -16,6 +16,7 @@ from brushcam.core.errors import BrushcamError, InvalidArgumentError
             BrushcamError("no graph", "precision", "token", "keep_location"),
             "no graph (see --precision, --keep-location)",
         ),
+        (InvalidArgumentError("alpha is 2", "alpha"), "alpha is 2 (see --strength)"),
         (BrushcamError("cannot read a: wrong size or precision"), "cannot read a: wrong size or precision"),
         (InvalidArgumentError("there is no style called my mirror"), "there is no style called my mirror"),
         (BrushcamError("a x=True b.mp4 has no duration"), "a x=True b.mp4 has no duration"),

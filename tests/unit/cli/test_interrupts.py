@@ -1,5 +1,6 @@
 import signal
 from contextlib import ExitStack
+from types import SimpleNamespace
 
 import pytest
 
@@ -18,7 +19,8 @@ def handlers(monkeypatch):
     return handlers
 
 
-def test_sigbreak_is_handled_where_it_exists(handlers, monkeypatch):
+def test_sigbreak_is_handled_on_windows(handlers, monkeypatch):
+    monkeypatch.setattr(interrupts, "sys", SimpleNamespace(platform="win32"))
     monkeypatch.setattr(signal, "SIGBREAK", 21, raising=False)
     received_numbers = []
     interrupts.on_interrupt(received_numbers.append)

@@ -119,9 +119,7 @@ def test_fade_overrides_an_earlier_keyframe_for_the_rest_of_the_stream(scene):
     assert np.array_equal(render_at(stylizer, scene, 3), create_fake_stylizer("the-kiss")(scene))
 
 
-@given(
-    st.sampled_from([Fraction(24000, 1001), Fraction(10)]), st.integers(1, 9999), st.floats(-0.5, 0.49)
-)
+@given(st.sampled_from([Fraction(24000, 1001), Fraction(10)]), st.integers(1, 9999), st.floats(-0.5, 0.49))
 @example(Fraction(24000, 1001), 38, 0.002)
 def test_keyframe_starts_at_the_nearest_frame(frame_rate, index, offset):
     stylizer = create_fake_stylizer()
