@@ -16,6 +16,7 @@ from PIL import Image
 from brushcam import BrushcamError, Stylizer
 from brushcam.core.frame import Frame
 from brushcam.engine.state import StreamState
+from brushcam.imaging.scene import draw_scene
 from brushcam.masks.person import PersonTracker
 from brushcam.masks.segmenter import PersonSegmenter
 
@@ -95,6 +96,11 @@ def test_with_nobody_in_view_background_is_everything(photo_name):
     image = np.array(Image.fromarray(getattr(data, photo_name)()).convert("RGB").resize((320, 192)))
     assert np.array_equal(create_fake_stylizer(mask="person")(image), image)
     assert compute_rms(create_fake_stylizer(mask="background")(image), create_fake_stylizer()(image)) < 0.5
+
+
+@pytest.mark.parametrize("seconds", [0.375, 0.96, 1.125, 1.25, 2.25, 3.75, 5.25])
+def test_sky_and_sea_of_the_demo_are_not_a_person(segmenter, seconds):
+    assert not track_people(segmenter, [draw_scene(seconds, (854, 480))]).any()
 
 
 def test_letterbox_does_not_move_the_mask(portrait):
