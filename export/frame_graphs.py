@@ -3,7 +3,6 @@
 import inspect
 import sys
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import onnx
@@ -16,7 +15,6 @@ from brushcam.networks.frame_graphs.registry import GRAPH_FUNCTIONS, INPUT_LAYOU
 
 # All different, or the tracer would take them to be equal.
 _EXAMPLE_SIDES = {"height": 50, "width": 70, "other_height": 44, "other_width": 66, "map_height": 9, "map_width": 13}
-_EXAMPLE_SIDES |= {"tile_height": 20, "tile_width": 22, "rows": 5, "columns": 7}
 
 
 class _FunctionModule(nn.Module):
@@ -31,7 +29,7 @@ class _FunctionModule(nn.Module):
 def create_example_inputs(function: GraphFunction) -> list[np.ndarray]:
     generator, inputs = np.random.default_rng(0), []
     for dtype, *sides in INPUT_LAYOUTS[function]:
-        shape = [side if isinstance(side, int) else _evaluate_side(side, _EXAMPLE_SIDES) for side in sides]
+        shape = [side if isinstance(side, int) else _EXAMPLE_SIDES[side] for side in sides]
         inputs.append(np.array(generator.uniform(0, {"uint8": 256, "int64": 40}.get(str(dtype), 1), shape), str(dtype)))
     return inputs
 
@@ -39,18 +37,13 @@ def create_example_inputs(function: GraphFunction) -> list[np.ndarray]:
 def trace_frame_graph(function: GraphFunction) -> onnx.ModelProto:
     dimensions, layouts = {name: Dim(name, min=2) for name in _EXAMPLE_SIDES}, INPUT_LAYOUTS[function]
     free_sides = [{axis: side for axis, side in enumerate(sides) if isinstance(side, str)} for _, *sides in layouts]
-    shapes = tuple({axis: _evaluate_side(side, dimensions) for axis, side in sides.items()} for sides in free_sides)
+    shapes = tuple({axis: dimensions[side] for axis, side in sides.items()} for sides in free_sides)
     names = list(inspect.signature(function).parameters)
     model = trace_module(_FunctionModule(function), create_example_inputs(function), [shapes], names, [])
     for graph_input, sides in zip(model.graph.input, free_sides, strict=True):
         for axis, side in sides.items():
             graph_input.type.tensor_type.shape.dim[axis].dim_param = side
     return model
-
-
-def _evaluate_side(side: str, values: dict[str, Any]) -> Any:
-    factor, _, name = side.rpartition("*")
-    return int(factor) * values[name] if factor else values[name]
 
 
 def export_frame_graphs(names: Sequence[str]) -> None:

@@ -9,6 +9,7 @@ import numpy as np
 from brushcam import Stylizer
 from brushcam.backends.step_arrays import build_step_arrays, build_step_outputs
 from brushcam.imaging.color import compute_color_moments, convert_moments_to_statistics
+from brushcam.imaging.operations import HOST_OPERATIONS
 from brushcam.models.manifest import Manifest
 from brushcam.models.protocol import Runtime
 from brushcam.models.spec import ModelSpec
@@ -30,6 +31,8 @@ def _create_builtin_vector(name):
 
 class FakeModel:
     """Like a network, it uses the noise field, the regions and the running statistics. It counts its calls."""
+
+    operations = HOST_OPERATIONS
 
     def __init__(self, model_id="fake", **spec_fields):
         identity_vector = _create_vector(np.append(np.eye(3), np.zeros(3)))

@@ -11,7 +11,7 @@ from onnxruntime import InferenceSession, IOBinding, RunOptions
 from brushcam.backends.cuda.arrays import CudaArray
 from brushcam.backends.cuda.driver import CapturedWork, Event, lock_streams
 from brushcam.backends.cuda.graph import CudaGraph, Output
-from brushcam.backends.device_graphs import Graph
+from brushcam.backends.device_operations import Graph
 from brushcam.backends.onnx_sessions import open_session
 from brushcam.core.errors import wrap_errors
 from brushcam.models.manifest import Part

@@ -8,12 +8,13 @@ from math import prod
 import numpy as np
 from onnxruntime import InferenceSession
 
-from brushcam.backends.device_graphs import DeviceGraphs, Graph
+from brushcam.backends.device_operations import DeviceOperations, Graph
 from brushcam.backends.devices import RuntimeOptions, has_nvidia_gpu
 from brushcam.backends.onnx_graphs import get_frame_graph_path, open_onnx_graph
 from brushcam.backends.onnx_sessions import DEVICE_REQUIREMENTS, open_accelerated_session, open_session
 from brushcam.backends.step_arrays import build_step_arrays, build_step_outputs
 from brushcam.core.errors import BrushcamError
+from brushcam.imaging.operations import HOST_OPERATIONS, PixelOperations
 from brushcam.models.manifest import CONSTANT_STYLE_GRAPH, CONSTANT_STYLE_NAME, STEP_GRAPHS, STYLE_GRAPH, Manifest
 from brushcam.models.protocol import Runtime, StepInputs, StepOutputs
 from brushcam.models.spec import STEP_INPUT_NAMES, STYLE_INPUT_NAME
@@ -59,7 +60,7 @@ class OnnxModel:
         if vectors.shape[1] != len(self.manifest.identity_vector):
             raise BrushcamError(f"a style vector of {vectors.shape[1]} values does not belong to {self.manifest.path}")
         if self.runtime.precision != "int8" or CONSTANT_STYLE_GRAPH not in self.manifest.graphs:
-            return _PreparedStyle(vectors, None)
+            return _PreparedStyle(self.operations.upload_array(vectors), None)
         # Color matching changes the end of the vector on every frame, and must not lose the session.
         constant_part = vectors[:, : -self.manifest.spec.color_size]
         matches = (known for known in self._specializations if np.array_equal(known.constant_part, constant_part))
@@ -69,9 +70,9 @@ class OnnxModel:
         return _PreparedStyle(vectors, specialization)
 
     def run_step(self, inputs: StepInputs) -> StepOutputs:
-        image, *arrays = map(np.asarray, build_step_arrays(inputs, self.manifest.spec))
         if self._session is None:
-            return build_step_outputs(inputs, *self.device_graphs.run_step(image, inputs.style.vectors, *arrays))
+            return self.device_operations.run_step(inputs, inputs.style.vectors, self.manifest.spec)
+        image, *arrays = map(np.asarray, build_step_arrays(inputs, self.manifest.spec))
         session, vectors = self._session, inputs.style.vectors
         if specialized := self._get_specialized_session(inputs):
             session, vectors = specialized, vectors[:, -self.manifest.spec.color_size :]
@@ -83,14 +84,18 @@ class OnnxModel:
         return open_session(self.manifest.get_graph(name), self._options.threads, self.runtime.device, initializers)
 
     @cached_property
-    def device_graphs(self) -> DeviceGraphs:
+    def operations(self) -> PixelOperations:
+        return self.device_operations if self.runtime.device == "cuda" else HOST_OPERATIONS
+
+    @cached_property
+    def device_operations(self) -> DeviceOperations:
         device, threads = self.runtime.device, self._options.threads
 
         def open_frame_graph(name: str, stream_name: str) -> Graph:
             return open_onnx_graph(get_frame_graph_path(name), device, threads, stream_name)
 
         step = open_onnx_graph(self.manifest.get_graph(STEP_GRAPHS[self.runtime.precision]), device, threads, "step")
-        return DeviceGraphs(step, open_frame_graph, device == "cuda")
+        return DeviceOperations(step, open_frame_graph, device == "cuda")
 
     @cached_property
     def _style_encoder(self) -> InferenceSession:

@@ -7,6 +7,7 @@ import numpy as np
 
 from brushcam.backends.onnx_model import OnnxModel
 from brushcam.backends.step_arrays import pad_image
+from brushcam.imaging.operations import HOST_OPERATIONS
 from brushcam.imaging.resize import add_detail, extract_detail, get_size, resize_image, scale_size
 from brushcam.models.manifest import INT8_REFINEMENT_GRAPH, REFINEMENT_GRAPH
 from brushcam.models.protocol import PreparedStyle, StepInputs, StepOutputs
@@ -17,6 +18,8 @@ _DEFAULT_SHORT_EDGE = 2160
 
 class RefinedModel:
     """A `StyleModel` around the model of a tuned file that has a refinement graph."""
+
+    operations = HOST_OPERATIONS
 
     def __init__(self, coarse_model: OnnxModel) -> None:
         self._coarse_model, self.runtime = coarse_model, coarse_model.runtime
@@ -44,7 +47,7 @@ class RefinedModel:
         image = enlarge_coarse_image(coarse_image, detail)
         cv2.addWeighted(image, 1, residual, inputs.strength, -128 * inputs.strength, dst=image)
         height, width = inputs.image.shape[:2]
-        return StepOutputs(lambda: image[:height, :width], outputs.statistics)
+        return StepOutputs(image[:height, :width], outputs.statistics)
 
 
 def enlarge_coarse_image(coarse_image: np.ndarray, detail: np.ndarray) -> np.ndarray:

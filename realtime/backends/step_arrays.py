@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from brushcam.core.frame import Size
 from brushcam.imaging.noise import NOISE_STRIDE
+from brushcam.imaging.operations import Pixels
 from brushcam.imaging.resize import get_size
 from brushcam.models.protocol import StepInputs, StepOutputs
 from brushcam.models.spec import ModelSpec
@@ -19,15 +20,15 @@ _MIN_WEIGHT = np.float32(1e-6)  # a region too thin to be sampled then gets the 
 class StepArrays(NamedTuple):
     """The step's inputs other than the style, in the order of `STEP_INPUT_NAMES`."""
 
-    image: np.ndarray  # HxWx3 uint8, with sides that are multiples of `ModelSpec.stride`
+    image: Pixels  # with sides that are multiples of `ModelSpec.stride`
     noise_field: np.ndarray  # (H/8)x(W/8)x4
     region_weights: np.ndarray  # Kx(H/8)x(W/8)
     statistics: ArrayLike  # Kx2xC
     update_rate: np.ndarray
 
 
-def build_step_arrays(inputs: StepInputs, spec: ModelSpec) -> StepArrays:
-    image = pad_image(inputs.image, spec.stride, spec.min_side)
+def build_step_arrays(inputs: StepInputs, spec: ModelSpec, padded_image: Pixels | None = None) -> StepArrays:
+    image = pad_image(inputs.image, spec.stride, spec.min_side) if padded_image is None else padded_image
     noise_field = inputs.noise.sample_field(*image.shape[:2])
     sizes = get_size(inputs.image), get_size(noise_field)
     weights = np.stack([compute_region_weights(mask, *sizes) for mask in inputs.region_masks])
@@ -39,7 +40,7 @@ def build_step_arrays(inputs: StepInputs, spec: ModelSpec) -> StepArrays:
 
 def build_step_outputs(inputs: StepInputs, padded_image: ArrayLike, statistics: ArrayLike) -> StepOutputs:
     height, width = inputs.image.shape[:2]
-    return StepOutputs(lambda: np.asarray(padded_image)[:height, :width], statistics)
+    return StepOutputs(np.asarray(padded_image)[:height, :width], statistics)
 
 
 def compute_padding(sides: Iterable[int], multiple: int, min_side: int) -> list[int]:

@@ -1,4 +1,4 @@
-"""torch functions as the graphs of `DeviceGraphs`."""
+"""torch functions as the graphs of `DeviceOperations`."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -9,7 +9,7 @@ from torch import Tensor
 
 from brushcam.backends.cuda.arrays import CudaArray
 from brushcam.backends.cuda.graph import CudaGraph, Output
-from brushcam.backends.device_graphs import Graph
+from brushcam.backends.device_operations import Graph
 
 type TensorFunction = Callable[..., Sequence[Tensor]]
 

@@ -6,11 +6,11 @@ import numpy as np
 import torch
 
 from brushcam.backends.cuda.arrays import Array
-from brushcam.backends.device_graphs import DeviceGraphs
+from brushcam.backends.device_operations import DeviceOperations
 from brushcam.backends.devices import RuntimeOptions
-from brushcam.backends.step_arrays import build_step_arrays, build_step_outputs
 from brushcam.backends.torch_devices import choose_device, has_fast_bf16
 from brushcam.backends.torch_graphs import open_torch_graph
+from brushcam.imaging.operations import HOST_OPERATIONS
 from brushcam.models.protocol import Runtime, StepInputs, StepOutputs
 from brushcam.networks.frame_graphs.registry import GRAPH_FUNCTIONS
 from brushcam.networks.loading import load_weights
@@ -32,19 +32,19 @@ class TorchModel:
         module = load_weights(directory)
         self.manifest, self.runtime = module.create_manifest(directory), Runtime(device.type, "torch", precision)
         self._device, self._style_step = device, module.create_style_step().to(device)
-        self.device_graphs = DeviceGraphs(
+        self.device_operations = DeviceOperations(
             open_torch_graph(module.create_frame_step(DTYPES[precision]).to(device), device, "step"),
             lambda name, stream_name: open_torch_graph(GRAPH_FUNCTIONS[name], device, stream_name),
             device.type == "cuda",
         )
+        self.operations = self.device_operations if device.type == "cuda" else HOST_OPERATIONS
 
     @torch.inference_mode()
     def encode_style(self, style_image: np.ndarray) -> np.ndarray:
         return self._style_step(torch.tensor(np.asarray(style_image, order="C"), device=self._device)).cpu().numpy()
 
     def prepare_style(self, vectors: np.ndarray) -> Array:
-        return self.device_graphs.upload_array(vectors)
+        return self.device_operations.upload_array(vectors)
 
     def run_step(self, inputs: StepInputs) -> StepOutputs:
-        image, *arrays = map(np.asarray, build_step_arrays(inputs, self.manifest.spec))
-        return build_step_outputs(inputs, *self.device_graphs.run_step(image, inputs.style, *arrays))
+        return self.device_operations.run_step(inputs, inputs.style, self.manifest.spec)

@@ -1,7 +1,7 @@
 """Running the models on an image: every region with its own running statistics."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import lru_cache, reduce
 from typing import NamedTuple
@@ -11,109 +11,121 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from brushcam.core.frame import Size
+from brushcam.engine.areas import AreaPlan
 from brushcam.engine.regions import Region, RegionKey
-from brushcam.engine.scheduling import BOX_MARGIN, can_crop
+from brushcam.engine.skipping import BOX_MARGIN, can_crop
 from brushcam.engine.temporal import TemporalPlan
-from brushcam.imaging.boxes import Box, blend_by_mask, crop_map, find_bounding_box, intersect_boxes
+from brushcam.imaging.boxes import Box, crop_map, find_bounding_box, intersect_boxes
 from brushcam.imaging.noise import NoiseTransform
-from brushcam.imaging.resize import get_size, resize_image, restore_size, scale_size
+from brushcam.imaging.operations import HOST_OPERATIONS, Pixels
+from brushcam.imaging.resize import get_size, resize_image, scale_size
 from brushcam.models.protocol import PreparedStyle, StepInputs
 from brushcam.styles.color_matching import ColorState, match_colors
 from brushcam.styles.style import Style
 
-MIN_COVERAGE = np.float32(1e-6)
+_MIN_COVERAGE = np.float32(1e-6)
 _MIN_VISIBILITY = np.float32(1e-4)  # the ratios of the masks also select the styles, so they must survive
-MAX_PREPARED_STYLES = 8
+_MAX_PREPARED_STYLES = 8
+
+type Group = dict[RegionKey, Region]  # the regions that share a step
 
 
 @dataclass(frozen=True, eq=False)
 class InferenceState:
-    statistics: dict[tuple[RegionKey, ...], ArrayLike] = field(default_factory=dict)  # for the regions of each step
+    statistics: dict[tuple[RegionKey, ...], ArrayLike] = field(default_factory=dict)  # for each group
     colors: dict[RegionKey, ColorState] = field(default_factory=dict)
+    # Those of the last whole frame alone. A crop cannot measure them, so `statistics` keep moving toward these.
+    measured_statistics: dict[tuple[RegionKey, ...], np.ndarray] = field(default_factory=dict)
 
 
-class PendingPatch(NamedTuple):
-    """The output of one step, which may still be running."""
+class Scene(NamedTuple):
+    """What the models are given, with the exposure normalized."""
 
-    box: Box
-    get_image: Callable[[], np.ndarray]
-    step_input: np.ndarray
-
-
-class PendingLayer(NamedTuple):
-    """The regions that share a step, and the parts of the image that were stylized for them."""
-
-    mask: np.ndarray | None
-    patches: list[PendingPatch]
+    image: Pixels  # at the inference size
+    host_image: np.ndarray  # the same, or a preview of it
+    noise: NoiseTransform
 
 
 class RegionRenderer:
     """Holds only a cache of prepared styles, so the output does not depend on earlier calls."""
 
     def __init__(self) -> None:
-        self._prepare_cached = lru_cache(MAX_PREPARED_STYLES)(_prepare_styles)
+        self._prepare_cached = lru_cache(_MAX_PREPARED_STYLES)(_prepare_styles)
 
-    def submit_regions(
+    def render_regions(
+        self, scene: Scene, area: AreaPlan, plan: TemporalPlan, state: InferenceState
+    ) -> tuple[Pixels, InferenceState]:
+        """Return the blend of the regions, and the next state. What no step covers is the scene's image."""
+        result, next_state, operations = scene.image, InferenceState(), area.operations
+        coverage: np.ndarray | np.float32 = _MIN_COVERAGE
+        for index, group in enumerate(_group_regions(area.regions)):
+            model, keys = next(iter(group.values())).style.model, tuple(group)
+            masks = [region.mask for region in group.values() if region.mask is not None]
+            mask = reduce(np.add, masks) if masks else None
+            coverage = coverage if mask is None else coverage + mask
+            inputs = self._create_inputs(scene, area, group, plan, state, next_state)
+            boxes = plan.partial_update.boxes if plan.partial_update else [Box.from_size(area.size)]
+            is_croppable = operations is HOST_OPERATIONS and inputs.image is scene.image and can_crop(model, area.size)
+            if mask is not None and is_croppable:
+                boxes = _fit_boxes(boxes, mask, area.size, model.manifest.spec.stride)
+            for box in boxes:
+                is_whole = box.size == area.size
+                outputs = model.run_step(cropped := inputs if is_whole else _crop_inputs(inputs, box))
+                if not plan.partial_update:
+                    next_state.statistics[keys] = outputs.statistics
+                    if is_croppable:
+                        next_state.measured_statistics[keys] = _recover_statistics(inputs, outputs.statistics)
+                stylized = operations.upload_array(outputs.image)
+                stylized = operations.restore_size(stylized, cropped.image, scene.image if is_whole else cropped.image)
+                if index and mask is not None:
+                    background = result if is_whole else result[box.slices]
+                    stylized = operations.blend_by_mask(stylized, background, crop_map(mask / coverage, box, area.size))
+                if is_whole:
+                    result = stylized
+                else:
+                    result = result.copy() if result is scene.image else result
+                    result[box.slices] = stylized
+        return result, next_state
+
+    def _create_inputs(
         self,
-        image: np.ndarray,
-        regions: Mapping[RegionKey, Region],
+        scene: Scene,
+        area: AreaPlan,
+        group: Group,
         plan: TemporalPlan,
         state: InferenceState,
-        visibility: np.ndarray | None = None,
-    ) -> tuple[list[PendingLayer], InferenceState]:
-        """`visibility` is each pixel's weight in the statistics: float32 in 0..1 at any size, or None if all are 1."""
-        layers, next_state, size = [], InferenceState(), get_size(image)
-        for group in group_regions(regions):
-            first, keys = next(iter(group.values())), tuple(group)
-            model, noise = first.style.model, plan.noise_transform.scale_offset(first.scale)
-            region_masks = [region.mask for region in group.values() if region.mask is not None]
-            layer = PendingLayer(reduce(np.add, region_masks) if region_masks else None, [])
-            layers.append(layer)
-            boxes = [Box.from_size(size)] if plan.boxes is None else plan.boxes
-            if layer.mask is not None and first.scale == 1 and can_crop(model, size):
-                boxes = _fit_boxes(boxes, layer.mask, size, model.manifest.spec.stride)
-            if not boxes:
-                continue
-            masks = [weight_mask(region.mask, visibility) for region in group.values()]
-            scaled = resize_image(image, scale_size(size, first.scale))
-            if first.match_color:
-                vectors = []
-                for (key, region), mask in zip(group.items(), masks, strict=True):
-                    vector, next_state.colors[key] = match_colors(
-                        region.style, scaled, mask, noise, state.colors.get(key), plan.update_rate
-                    )
-                    vectors.append(model.manifest.interpolate_style(vector, region.strength))
-                style = model.prepare_style(np.stack(vectors))
-            else:
-                style = self._prepare_cached(tuple((region.style, region.strength) for region in group.values()))
-            statistics = find_statistics(state, keys) if plan.update_rate < 1 else None
-            inputs = StepInputs(
-                scaled, style, noise, masks, statistics, plan.update_rate, first.strength, first.match_color
-            )
-            for box in boxes:
-                cropped = inputs if box.size == size else _crop_inputs(inputs, noise, box)
-                outputs = model.run_step(cropped)
-                next_state.statistics[keys] = outputs.statistics
-                layer.patches.append(PendingPatch(box, outputs.get_image, cropped.image))
-        return layers, next_state if plan.boxes is None else state
+        next_state: InferenceState,
+    ) -> StepInputs:
+        """Adds the group's colors to `next_state`, and in a partial update its statistics."""
+        first, keys, update_rate = next(iter(group.values())), tuple(group), plan.update_rate
+        model, noise = first.style.model, scene.noise.scale_offset(first.scale)
+        masks = [_weight_mask(region.mask, area.visibility) for region in group.values()]
+        if first.match_color:
+            vectors, image = [], resize_image(scene.host_image, scale_size(get_size(scene.host_image), first.scale))
+            for (key, region), mask in zip(group.items(), masks, strict=True):
+                vector, next_state.colors[key] = match_colors(
+                    region.style, image, mask, noise, state.colors.get(key), update_rate
+                )
+                vectors.append(model.manifest.interpolate_style(vector, region.strength))
+            style = model.prepare_style(np.stack(vectors))
+        else:
+            style = self._prepare_cached(tuple((region.style, region.strength) for region in group.values()))
+        statistics = _find_statistics(state, keys) if update_rate < 1 else None
+        if plan.partial_update and keys in state.statistics:
+            previous = np.asarray(state.statistics[keys])
+            measured = next_state.measured_statistics[keys] = state.measured_statistics.get(keys, previous)
+            statistics = next_state.statistics[keys] = previous + update_rate * (measured - previous)
+            update_rate = 0.0
+        image = area.operations.resize_image(scene.image, scale_size(area.size, first.scale))
+        return StepInputs(image, style, noise, masks, statistics, update_rate, first.strength, first.match_color)
 
 
-def composite_layers(layers: list[PendingLayer], image: np.ndarray) -> np.ndarray:
-    """Wait for the layers of `image`, and return their blend at its size. What no patch covers is `image`."""
-    result, size = image, get_size(image)
-    coverage: np.ndarray | np.float32 = MIN_COVERAGE
-    for layer in layers:
-        coverage = coverage if layer.mask is None else coverage + layer.mask
-        for box, get_image, step_input in layer.patches:
-            stylized = restore_size(get_image(), step_input, image[box.slices])
-            if layer is not layers[0] and layer.mask is not None:
-                stylized = blend_by_mask(stylized, result[box.slices], crop_map(layer.mask / coverage, box, size))
-            if box.size == size:
-                result = np.ascontiguousarray(stylized)
-            else:
-                result = image.copy() if result is image else result
-                result[box.slices] = stylized
-    return result
+def _recover_statistics(inputs: StepInputs, statistics: ArrayLike) -> np.ndarray:
+    """Return the image's own statistics, from the running ones before and after its step."""
+    if inputs.statistics is None or not inputs.update_rate:
+        return np.asarray(statistics)
+    previous = np.asarray(inputs.statistics)
+    return previous + (np.asarray(statistics) - previous) / inputs.update_rate
 
 
 def _fit_boxes(boxes: list[Box], mask: np.ndarray, size: Size, stride: int) -> list[Box]:
@@ -124,38 +136,35 @@ def _fit_boxes(boxes: list[Box], mask: np.ndarray, size: Size, stride: int) -> l
     return [part for box in boxes if bounds and (part := intersect_boxes(box, bounds))]
 
 
-def _crop_inputs(inputs: StepInputs, noise: NoiseTransform, box: Box) -> StepInputs:
+def _crop_inputs(inputs: StepInputs, box: Box) -> StepInputs:
     size = get_size(inputs.image)
     masks = [None if mask is None else crop_map(mask, box, size) for mask in inputs.region_masks]
     image = np.ascontiguousarray(inputs.image[box.slices])
-    return replace(inputs, image=image, noise=noise.crop_field(box, size), region_masks=masks)
+    return replace(inputs, image=image, noise=inputs.noise.crop_field(box), region_masks=masks)
 
 
-def weight_mask(mask: np.ndarray | None, visibility: np.ndarray | None) -> np.ndarray | None:
+def _weight_mask(mask: np.ndarray | None, visibility: np.ndarray | None) -> np.ndarray | None:
     if visibility is None:
         return mask
     weights = np.maximum(visibility, _MIN_VISIBILITY)
     return weights if mask is None else weights * cv2.resize(mask, get_size(weights))
 
 
-def group_regions(regions: Mapping[RegionKey, Region]) -> list[dict[RegionKey, Region]]:
-    """Return the regions of each step."""
-    groups: dict[Hashable, dict[RegionKey, Region]] = defaultdict(dict)
+def _group_regions(regions: Mapping[RegionKey, Region]) -> list[Group]:
+    groups: dict[Hashable, Group] = defaultdict(dict)
     for key, region in regions.items():
         groups[region.style.model_id if region.style.model.manifest.spec.joins_regions else key][key] = region
     return list(groups.values())
 
 
-def stack_style_vectors(styles: tuple[tuple[Style, float], ...]) -> np.ndarray:
-    """`styles` are pairs of a style and its strength."""
-    return np.stack([style.model.manifest.interpolate_style(style.vector, strength) for style, strength in styles])
-
-
 def _prepare_styles(styles: tuple[tuple[Style, float], ...]) -> PreparedStyle:
-    return styles[0][0].model.prepare_style(stack_style_vectors(styles))
+    """`styles` are pairs of a style and its strength."""
+    model = styles[0][0].model
+    vectors = [model.manifest.interpolate_style(style.vector, strength) for style, strength in styles]
+    return model.prepare_style(np.stack(vectors))
 
 
-def find_statistics(state: InferenceState, keys: tuple[RegionKey, ...]) -> ArrayLike | None:
+def _find_statistics(state: InferenceState, keys: tuple[RegionKey, ...]) -> ArrayLike | None:
     """Return the previous frame's statistics, if it had all of these regions. Only regrouping waits for a GPU."""
     if keys in state.statistics:
         return state.statistics[keys]

@@ -1,159 +1,119 @@
-"""`FrameProcessor`: one frame through preprocessing, inference and postprocessing."""
+"""`FrameProcessor`: one frame through the network and temporal smoothing, on any device."""
 
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import cache, partial
 
 import numpy as np
 
 from brushcam.core.allocator import raise_trim_threshold
-from brushcam.core.frame import Frame, Size
-from brushcam.engine.areas import AreaKey, assemble_areas, compute_elapsed_seconds, get_transparency, plan_areas
-from brushcam.engine.color_preservation import preserve_colors
-from brushcam.engine.inference import InferenceState, PendingLayer, RegionRenderer, composite_layers
-from brushcam.engine.regions import FrameMasks, Region, RegionKey
-from brushcam.engine.state import AreaState, PreviousOutputs, StreamState
-from brushcam.engine.temporal import TemporalPlan, TemporalSmoother
-from brushcam.imaging.boxes import Box, blend_by_mask, crop_map
-from brushcam.imaging.exposure import Exposure, estimate_exposure, normalize_exposure, restore_exposure
-from brushcam.imaging.letterbox import Letterbox, detect_letterbox
-from brushcam.imaging.resize import (
-    blend_images,
-    get_size,
-    resize_image,
-    restore_size,
-)
-from brushcam.imaging.transparency import fill_transparent_pixels
-from brushcam.imaging.warp import warp_image
+from brushcam.core.frame import Frame
+from brushcam.engine.areas import AreaPlan, compute_elapsed_seconds, plan_areas
+from brushcam.engine.canvas import create_canvas, get_transparency
+from brushcam.engine.inference import RegionRenderer, Scene
+from brushcam.engine.regions import FrameMasks
+from brushcam.engine.state import AreaState, StreamState, Track
+from brushcam.engine.temporal import TemporalSmoother
+from brushcam.engine.tracking import CameraTracker
+from brushcam.imaging.color_preservation import compute_brightness_weights
+from brushcam.imaging.exposure import Exposure, estimate_exposure, normalize_exposure
+from brushcam.imaging.flow import compute_preview_size
+from brushcam.imaging.operations import HOST_OPERATIONS, Pixels
 from brushcam.styles.settings import RenderSettings
 
 
 @dataclass(frozen=True, eq=False)
-class PreprocessedArea:
-    """The active area of a frame, or an inset in one of its letterbox bars."""
+class _SmoothedArea:
+    """The active area of a frame, or an inset in one of its letterbox bars, before it is composed."""
 
-    box: Box
-    source: np.ndarray
-    reduced: np.ndarray  # at the inference size
+    plan: AreaPlan
+    source: Pixels
+    reduced: Pixels  # at the inference size
     exposure: Exposure
-    normalized: np.ndarray  # `reduced`, divided by the exposure
-    regions: dict[RegionKey, Region]
-    opacity: np.ndarray | float  # of the result over the source
-    temporal_plan: TemporalPlan
-    visibility: np.ndarray | None  # the weights of the statistics; None if no pixel is transparent
-
-
-@dataclass(frozen=True, eq=False)
-class PreprocessedFrame:
-    frame: Frame
-    settings: RenderSettings
-    letterbox: Letterbox
-    inference_size: Size  # of the whole frame
-    areas: dict[AreaKey, PreprocessedArea]  # only those with something to stylize
-    state: StreamState
-
-
-@dataclass(frozen=True, eq=False)
-class InferenceResult:
-    preprocessed: PreprocessedFrame
-    layers: dict[AreaKey, list[PendingLayer]]
-    state: StreamState  # enough to preprocess the next frame; its `previous_outputs` are not advanced yet
+    smoothed: Pixels
+    state: AreaState
 
 
 class FrameProcessor:
-    """Holds no stream state. One thread may preprocess and infer a frame while another postprocesses an earlier one."""
+    """Holds no stream state. One thread may submit a frame while another composes an earlier one."""
 
     def __init__(self) -> None:
         raise_trim_threshold()
-        self._smoother, self._renderer = TemporalSmoother(), RegionRenderer()
+        self._tracker, self._smoother, self._renderer = CameraTracker(), TemporalSmoother(), RegionRenderer()
         self.stage_seconds: dict[str, float] = defaultdict(float)  # accumulated wall time, for benchmarks
 
-    def preprocess_frame(
+    def submit_frame(
         self, frame: Frame, settings: RenderSettings, masks: FrameMasks, state: StreamState
-    ) -> PreprocessedFrame:
-        """Find the areas and regions, resize them, and estimate exposure and motion."""
-        elapsed_seconds, alpha = compute_elapsed_seconds(frame, state.timestamp), get_transparency(frame)
-        image = frame.image if alpha is None else fill_transparent_pixels(frame.image, alpha)
-        letterbox = detect_letterbox(image, state.letterbox)
-        inference_size, area_plans = plan_areas(letterbox, alpha, settings, masks)
-        areas, area_states = {}, {}
-        for key, (box, size, regions, opacity, visibility) in area_plans.items():
-            source = np.ascontiguousarray(image[box.slices])
-            area_state = state.areas.get(key) or AreaState()
-            with self._measure_stage("downscale"):
-                reduced = resize_image(source, size)
-            exposure, exposure_state = estimate_exposure(reduced, area_state.exposure, elapsed_seconds, visibility)
-            normalized = normalize_exposure(reduced, exposure)
+    ) -> tuple[Callable[[], Frame], StreamState]:
+        """Return a function that returns the stylized frame, and the next state. A GPU is not waited for."""
+        canvas = create_canvas(frame, state.letterbox)
+        elapsed_seconds = compute_elapsed_seconds(frame, state.timestamp)
+        area_states, pending_images = {}, {}
+        for key, plan in plan_areas(canvas.letterbox, get_transparency(frame), settings, masks).items():
             with self._measure_stage("motion"):
-                plan, temporal_state = self._smoother.plan_frame(
-                    normalized, regions, settings.temporal_smoothing, elapsed_seconds, area_state.temporal
-                )
-            if frame.noise_offset and key is None and temporal_state:
-                plan = plan._replace(noise_transform=replace(plan.noise_transform, offset=frame.noise_offset))
-                temporal_state = replace(temporal_state, noise_transform=plan.noise_transform)
-            areas[key] = PreprocessedArea(
-                box, source, reduced, exposure, normalized, regions, opacity, plan, visibility
-            )
-            area_states[key] = AreaState(exposure_state, temporal_state, area_state.inference)
-        next_state = StreamState(float(frame.timestamp), letterbox, area_states, person=state.person)
-        return PreprocessedFrame(frame, settings, letterbox, inference_size, areas, next_state)
+                preview, previous = canvas.read_preview(plan.box, compute_preview_size(plan.size)), state.get_area(key)
+                track = self._tracker.track_area(preview, plan.size, settings, elapsed_seconds, previous.track)
+            area_states[key] = AreaState(track=track)
+            if plan.regions:
+                source = plan.operations.upload_array(canvas.read_area(plan.box))
+                area = self._smooth_area(source, preview, plan, track, settings, elapsed_seconds, previous)
+                area_states[key] = area.state
+                pending_images[plan.box] = cache(partial(self._compose_area, area, settings))
+                if plan.operations is not HOST_OPERATIONS:  # queued now, so that the device is never idle
+                    canvas.start_output(pending_images[plan.box]())
+        next_state = StreamState(float(frame.timestamp), canvas.letterbox, area_states, state.person)
+        return lambda: canvas.create_frame({box: get_image() for box, get_image in pending_images.items()}), next_state
 
-    def run_inference(self, preprocessed: PreprocessedFrame) -> InferenceResult:
-        """Run the models. On a GPU this returns before they finish."""
-        layers, area_states = {}, {}
-        for key, area in preprocessed.areas.items():
-            area_state = preprocessed.state.areas[key]
-            with self._measure_stage("network"):
-                layers[key], inference_state = self._renderer.submit_regions(
-                    area.normalized, area.regions, area.temporal_plan, area_state.inference, area.visibility
-                )
-            area_states[key] = replace(area_state, inference=inference_state)
-        return InferenceResult(preprocessed, layers, replace(preprocessed.state, areas=area_states))
-
-    def postprocess_frame(
-        self, result: InferenceResult, previous_outputs: PreviousOutputs
-    ) -> tuple[Frame, PreviousOutputs]:
-        """Blend with the previous frame's outputs, and restore the exposure, the size and the letterbox."""
-        frame, letterbox, areas = result.preprocessed.frame, result.preprocessed.letterbox, result.preprocessed.areas
-        outputs, images = {}, {}
-        for key, area in areas.items():
-            outputs[key] = self._smooth_output(area, result.layers[key], previous_outputs.get(key))
-            with self._measure_stage("upscale"):
-                restored = restore_size(restore_exposure(outputs[key], area.exposure), area.reduced, area.source)
-            if result.preprocessed.settings.preserve_color:
-                restored = preserve_colors(restored, area.source, area.opacity, area.visibility)
-            images[area.box] = blend_by_mask(restored, area.source, area.opacity)
-        image = assemble_areas(frame.image, letterbox, images)
-        image = image.copy() if image is outputs.get(None) else image  # the caller may draw on it
-        return replace(frame, image=image), outputs
-
-    def _smooth_output(
-        self, area: PreprocessedArea, layers: list[PendingLayer], previous: np.ndarray | None
-    ) -> np.ndarray:
-        plan, size = area.temporal_plan, get_size(area.normalized)
-        if previous is None and plan.boxes is not None:  # the previous frame was abandoned, so nothing can be skipped
-            layers, _ = self._renderer.submit_regions(
-                area.normalized, area.regions, TemporalPlan(plan.noise_transform), InferenceState(), area.visibility
-            )
-        with self._measure_stage("warp"):  # first, because it can overlap with a GPU's work
-            output = (
-                None
-                if previous is None or plan.flow is None
-                else warp_image(previous, plan.flow, plan.is_warp_sharpened)
+    def _smooth_area(
+        self,
+        source: Pixels,
+        preview: np.ndarray,
+        plan: AreaPlan,
+        track: Track,
+        settings: RenderSettings,
+        elapsed_seconds: float,
+        state: AreaState,
+    ) -> _SmoothedArea:
+        operations, is_on_host = plan.operations, plan.operations is HOST_OPERATIONS
+        with self._measure_stage("downscale"):
+            reduced = operations.resize_image(source, plan.size)
+        exposure, exposure_state = estimate_exposure(
+            reduced if is_on_host else preview, state.exposure, elapsed_seconds, plan.visibility
+        )
+        normalized, preview = operations.normalize_exposure(reduced, exposure), normalize_exposure(preview, exposure)
+        with self._measure_stage("motion"):
+            temporal_plan, temporal_state = self._smoother.plan_frame(
+                preview, plan, settings.temporal_smoothing, elapsed_seconds, state.temporal
             )
         with self._measure_stage("network"):
-            stylized = composite_layers(layers, area.normalized)
-        if output is None or plan.retention is None:
-            return stylized
+            scene = Scene(normalized, normalized if is_on_host else preview, track.noise)
+            stylized, inference_state = self._renderer.render_regions(scene, plan, temporal_plan, state.inference)
         with self._measure_stage("blend"):
-            if plan.boxes is None:
-                return blend_images(output, stylized, plan.retention)
-            for box in plan.boxes:
-                retention = crop_map(plan.retention, box, size)
-                output[box.slices] = blend_images(output[box.slices], stylized[box.slices], retention)
-            return output
+            if temporal_plan.partial_update:
+                stylized = temporal_plan.partial_update.apply_to(np.asarray(state.stylized), stylized)
+            smoothed = stylized
+            if temporal_plan.flow is not None and temporal_plan.retention is not None:
+                previous = operations.upload_array(state.smoothed)
+                smoothed = operations.blend_warped(previous, stylized, temporal_plan.flow, temporal_plan.retention)
+        images = (stylized, smoothed) if temporal_state else (None, None)
+        next_state = AreaState(track, exposure_state, temporal_state, inference_state, *images)
+        return _SmoothedArea(plan, source, reduced, exposure, smoothed, next_state)
+
+    def _compose_area(self, area: _SmoothedArea, settings: RenderSettings) -> Pixels:
+        """Restore the exposure and the size, and blend with the source."""
+        plan, operations = area.plan, area.plan.operations
+        with self._measure_stage("upscale"):
+            image = operations.restore_exposure(area.smoothed, area.exposure)
+            image = operations.restore_size(image, area.reduced, area.source)
+        if settings.preserve_color:
+            weights = compute_brightness_weights(plan.box.size, plan.opacity, plan.visibility)
+            image = operations.preserve_colors(image, area.source, weights)
+        image = operations.blend_by_mask(image, area.source, plan.opacity)
+        is_shared = isinstance(image, np.ndarray) and image is area.state.smoothed
+        return image.copy() if is_shared else image  # the caller may draw on it
 
     @contextmanager
     def _measure_stage(self, name: str) -> Iterator[None]:

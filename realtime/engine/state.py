@@ -8,31 +8,41 @@ from typing import Any, Self
 
 import numpy as np
 
+from brushcam.backends.cuda.arrays import CudaArray
 from brushcam.core.errors import wrap_errors
+from brushcam.core.frame import Size
 from brushcam.core.versions import check_format_version
 from brushcam.engine.areas import AreaKey
-from brushcam.engine.device_temporal import DeviceTemporalState
 from brushcam.engine.inference import InferenceState
-from brushcam.engine.scheduling import Backlog
+from brushcam.engine.state_version1 import upgrade_state
 from brushcam.engine.temporal import RegionSummary, TemporalState
 from brushcam.imaging.boxes import Box
 from brushcam.imaging.exposure import ExposureState
 from brushcam.imaging.letterbox import Letterbox
 from brushcam.imaging.noise import NoiseTransform
+from brushcam.imaging.operations import Pixels
 from brushcam.masks.person import PersonState
 from brushcam.styles.color_matching import ColorState, Reencoding
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
-type PreviousOutputs = dict[AreaKey, np.ndarray]  # at the inference size
+
+@dataclass(frozen=True, eq=False)
+class Track:
+    size: Size
+    thumbnail: np.ndarray
+    noise: NoiseTransform
 
 
 @dataclass(frozen=True, eq=False)
 class AreaState:
+    track: Track | None = None
     exposure: ExposureState | None = None
     temporal: TemporalState | None = None
     inference: InferenceState = field(default_factory=InferenceState)
-    on_device: DeviceTemporalState | None = None  # in place of `temporal` and the previous output
+    # With `temporal`, at the inference size: the network's latest result for each pixel, and its blend over time.
+    stylized: Pixels | None = None
+    smoothed: Pixels | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,8 +52,10 @@ class StreamState:
     timestamp: float | None = None
     letterbox: Letterbox | None = None
     areas: dict[AreaKey, AreaState] = field(default_factory=dict)
-    previous_outputs: PreviousOutputs = field(default_factory=dict)  # the only part that postprocessing advances
-    person: PersonState | None = None  # advanced by `MaskResolver`, before preprocessing
+    person: PersonState | None = None  # advanced by `MaskResolver`
+
+    def get_area(self, key: AreaKey) -> AreaState:
+        return self.areas.get(key) or AreaState()
 
     def discard_exposure(self) -> Self:
         """Return the state without the brightness of earlier frames."""
@@ -60,29 +72,30 @@ class StreamState:
     @classmethod
     def from_bytes(cls, data: bytes) -> Self:
         """Raises `BrushcamError` if `data` is damaged or newer."""
-        errors = zipfile.BadZipFile, EOFError, KeyError, TypeError, ValueError
+        errors = zipfile.BadZipFile, EOFError, AttributeError, LookupError, TypeError, ValueError
         # Not np.load, which takes any other data for a pickle and advises allow_pickle.
         with wrap_errors("the stream state is damaged", *errors), np.lib.npyio.NpzFile(io.BytesIO(data)) as archive:
             tree = json.loads(archive["tree"].tobytes())
             check_format_version("the stream state", tree["version"], FORMAT_VERSION)
-            return _decode_value(tree["state"], archive)
+            return _decode_value(upgrade_state(tree["state"]) if tree["version"] == 1 else tree["state"], archive)
 
 
 _RECORD_TYPES = (
-    *(StreamState, AreaState, ExposureState, Letterbox, Box, PersonState),
-    *(TemporalState, RegionSummary, NoiseTransform, Backlog, DeviceTemporalState),
-    *(InferenceState, ColorState, Reencoding),
+    *(StreamState, AreaState, ExposureState, Letterbox, PersonState),
+    *(Track, NoiseTransform, TemporalState, RegionSummary, InferenceState, ColorState, Reencoding),
 )
 _TYPES_BY_NAME = {kind.__name__: kind for kind in _RECORD_TYPES}
+_COLLECTION_TYPES: dict[str, Any] = {"tuple": tuple, "dict": dict, "Box": Box._make}
 
 
 def _encode_value(value: Any, arrays: list[np.ndarray]) -> Any:
     """Return JSON scalars as they are, and anything else as [type name, content]."""
-    if hasattr(value, "__array__"):
+    if isinstance(value, np.ndarray | np.generic | CudaArray):
         arrays.append(np.asarray(value))
         return ["array", len(arrays) - 1]
     if is_dataclass(value):
-        return [type(value).__name__, [_encode_value(getattr(value, item.name), arrays) for item in fields(value)]]
+        content = {item.name: _encode_value(getattr(value, item.name), arrays) for item in fields(value)}
+        return [type(value).__name__, content]
     if isinstance(value, tuple | dict):
         items = value.items() if isinstance(value, dict) else value
         return [type(value).__name__, [_encode_value(item, arrays) for item in items]]
@@ -95,7 +108,6 @@ def _decode_value(node: Any, archive: Any) -> Any:
     type_name, content = node
     if type_name == "array":
         return archive[f"arr_{content}"][()]  # a NumPy scalar comes back as one
-    items = [_decode_value(item, archive) for item in content]
-    if type_name in ("tuple", "dict"):
-        return tuple(items) if type_name == "tuple" else dict(items)
-    return _TYPES_BY_NAME[type_name](*items)
+    if type_name in _COLLECTION_TYPES:
+        return _COLLECTION_TYPES[type_name](_decode_value(item, archive) for item in content)
+    return _TYPES_BY_NAME[type_name](**{name: _decode_value(item, archive) for name, item in content.items()})

@@ -5,7 +5,6 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from fractions import Fraction
 from functools import partial
-from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict, Unpack, overload
 
@@ -20,13 +19,13 @@ from brushcam.core.errors import BrushcamError, InvalidArgumentError
 from brushcam.core.files import PathLike
 from brushcam.core.frame import Frame, Size
 from brushcam.core.validation import check_boolean, check_number
-from brushcam.engine.areas import DEFAULT_FRAME_INTERVAL
+from brushcam.engine.areas import DEFAULT_FRAME_INTERVAL, plan_inference_size
 from brushcam.engine.conversion import unpack_frames
-from brushcam.engine.device_processor import DeviceProcessor
 from brushcam.engine.masking import MaskResolver
-from brushcam.engine.processor import FrameProcessor, InferenceResult
+from brushcam.engine.processor import FrameProcessor
 from brushcam.engine.regions import list_layers
-from brushcam.engine.state import PreviousOutputs, StreamState
+from brushcam.engine.state import StreamState
+from brushcam.imaging.operations import HOST_OPERATIONS
 from brushcam.masks.modes import load_mask
 from brushcam.masks.providers import MaskSource
 from brushcam.masks.segmenter import PersonSegmenter
@@ -145,14 +144,12 @@ class Stylizer:
         self._mask_source, self._is_bgr = mask, check_boolean("bgr", bgr)
         self.model = open_model(model, options)
         self._style_cache, self.processor = StyleCache(self.model, options), FrameProcessor()
-        self.device_processor = DeviceProcessor() if self.model.runtime.device == "cuda" else None
         settings = RenderSettings(
             self.load_style(style, weights), alpha, preserve_color, size, steady, loaded_mask, person_alpha, match_color
         )
         self.timeline = StyleTimeline(settings, partial(_load_segmenter_if_needed, self.segmenter))
         self._timeline_files: list[Path] = []
         self.working_size: Size | None = None  # the inference size of the last frame
-        self._frame_indices = count()
         self.reset()
 
     @property
@@ -175,15 +172,14 @@ class Stylizer:
 
     @property
     def state(self) -> StreamState:
-        """What the next frame continues from. Read or assign it while no frame is pending."""
-        return replace(self._state, previous_outputs=self._finished[1])
+        """What the next frame continues from."""
+        return self._state
 
     @state.setter
     def state(self, state: StreamState) -> None:
         if not isinstance(state, StreamState):
             raise InvalidArgumentError(f"state must be a StreamState, not {state!r:.60}", "state")
         self._state = state
-        self._finished: tuple[int, PreviousOutputs] = next(self._frame_indices), state.previous_outputs
 
     @property
     def files(self) -> list[Path]:
@@ -289,7 +285,7 @@ class Stylizer:
         More frames can be submitted meanwhile. Call each function once, in order, on any one thread, and leave its
         frame unchanged until then.
         """
-        device = self.model.runtime.device if self.device_processor else None
+        device = None if self.model.operations is HOST_OPERATIONS else self.model.runtime.device
         frame_factories, pack_frames = unpack_frames(frame, self._is_bgr, device)
         are_unrelated = time is None and not self.steady
         if time is not None:
@@ -313,23 +309,7 @@ class Stylizer:
         overrides = {} if mask is None else {"mask": load_mask(mask)}
         settings = self.timeline.get_frame_settings(frame, previous_timestamp, **overrides)
         masks, settings, person_state = self._mask_resolver.resolve_masks(frame, settings, self._state.person)
-        state = replace(self._state, person=person_state)
-        if self.device_processor and (graphs := self.device_processor.find_graphs(settings, masks)):
-            get_frame, self._state, self.working_size = self.device_processor.submit_frame(
-                graphs, frame, settings, masks, state
-            )
-            state = self._state
-            return lambda: StylizedFrame(get_frame(), state)
-        preprocessed = self.processor.preprocess_frame(frame, settings, masks, state)
-        result = self.processor.run_inference(preprocessed)
-        self._state, self.working_size = result.state, preprocessed.inference_size
-        return partial(self._finish_frame, next(self._frame_indices), result)
-
-    def _finish_frame(self, index: int, result: InferenceResult) -> StylizedFrame:
-        previous_index, previous_outputs = self._finished
-        # The frame before may have been abandoned or interrupted.
-        frame, outputs = self.processor.postprocess_frame(
-            result, previous_outputs if previous_index == index - 1 else {}
-        )
-        self._finished = index, outputs
-        return StylizedFrame(frame, replace(result.state, previous_outputs=outputs))
+        state = replace(self.state, person=person_state)
+        get_frame, state = self.processor.submit_frame(frame, settings, masks, state)
+        self._state, self.working_size = state, plan_inference_size(frame.size, settings)
+        return lambda: StylizedFrame(get_frame(), state)

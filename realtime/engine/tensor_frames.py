@@ -1,45 +1,43 @@
 """Frames that are torch tensors. One on the model's GPU stays there."""
 
 from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from functools import cached_property, partial
-from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from brushcam.backends.cuda.arrays import Array, CudaArray
 from brushcam.backends.cuda.driver import Event, lock_streams
 from brushcam.core.errors import InvalidArgumentError
 from brushcam.core.frame import Frame, Size
+from brushcam.engine.canvas import create_canvas, get_transparency
 from brushcam.imaging.boxes import Box
 from brushcam.imaging.letterbox import MAX_BLACK_LEVEL, Letterbox, detect_empty_bars
+from brushcam.imaging.resize import get_size
 
 
-class TensorFrame(Frame):
-    """It takes an HxWx3 uint8 tensor as `image`. Reading `image`, as a segmenter does, copies that to the host."""
-
+class _CopiedImage:
     pixels: Tensor
 
-    @property
-    def image(self) -> np.ndarray:
-        return self._host_image
-
-    @image.setter
-    def image(self, value: Any) -> None:
-        vars(self)["pixels"] = torch.as_tensor(value)
-
     @cached_property
-    def _host_image(self) -> np.ndarray:
+    def image(self) -> np.ndarray:
         return self.pixels.contiguous().cpu().numpy()
+
+
+@dataclass(frozen=True, eq=False)
+class TensorFrame(_CopiedImage, Frame):
+    """Reading `image`, as a segmenter does, copies `pixels` to the host."""
+
+    image: np.ndarray = field(init=False, repr=False)
+    pixels: Tensor = field(kw_only=True)  # HxWx3 uint8
 
     @property
     def size(self) -> Size:
-        return self.pixels.shape[1], self.pixels.shape[0]
-
-    def create_canvas(self, alpha: np.ndarray | None, previous: Letterbox | None) -> TensorCanvas:
-        return TensorCanvas(self, alpha, previous)
+        return get_size(self.pixels)
 
 
 def unpack_tensor(
@@ -51,7 +49,7 @@ def unpack_tensor(
 
     def create_frame(index: int, timestamp: Fraction) -> Frame:
         alpha = alphas[index, ..., 0].contiguous().cpu().numpy() if alphas.numel() else None  # masks are on the host
-        frame = TensorFrame(colors[index], timestamp, alpha=alpha)  # type: ignore[arg-type]
+        frame = TensorFrame(timestamp, alpha=alpha, pixels=colors[index])
         return frame if tensor.device.type == device else Frame(frame.image, timestamp, alpha=alpha)
 
     def pack_frames(frames: list[Frame]) -> Tensor:
@@ -77,12 +75,13 @@ def _convert_to_levels(tensor: Tensor) -> Tensor:
     return (tensor.detach().float().clamp(0, 1) * 255).round().byte()
 
 
+@create_canvas.register(TensorFrame)
 class TensorCanvas:
-    """As `HostCanvas`. Only each line's peak level and lit fraction reach the host."""
+    """Only a preview, and each line's peak level and lit fraction, reach the host."""
 
-    def __init__(self, frame: TensorFrame, alpha: np.ndarray | None, previous: Letterbox | None) -> None:
+    def __init__(self, frame: TensorFrame, previous: Letterbox | None) -> None:
         self._frame, self._pixels = frame, frame.pixels
-        if alpha is not None:
+        if (alpha := get_transparency(frame)) is not None:
             is_visible = torch.as_tensor(alpha, device=frame.pixels.device)[..., None] > 0
             mean_color = (frame.pixels * is_visible).sum((0, 1)) / is_visible.sum().clamp_min(1)
             self._pixels = torch.where(is_visible, frame.pixels, mean_color.round().byte())
@@ -102,6 +101,11 @@ class TensorCanvas:
             array.mark_written(Event(torch.cuda.current_stream(0).cuda_stream))
         return array
 
+    def read_preview(self, box: Box, size: Size) -> np.ndarray:
+        planes = self._pixels[box.slices].permute(2, 0, 1)[None].float()
+        reduced = functional.interpolate(planes, size[::-1], mode="area")
+        return reduced[0].round().byte().permute(1, 2, 0).contiguous().cpu().numpy()
+
     def start_output(self, image: Array) -> None:
         """Nothing is copied before it is needed."""
 
@@ -112,7 +116,7 @@ class TensorCanvas:
             if self.letterbox.has_bars:
                 pixels.fill_(self.letterbox.black_level)
             _copy_to_tensor(pixels[box.slices], images[box])
-        return TensorFrame(pixels, frame.timestamp, frame.duration, frame.alpha)  # type: ignore[arg-type]
+        return replace(frame, pixels=pixels)
 
 
 def _copy_to_tensor(target: Tensor, image: Array) -> None:

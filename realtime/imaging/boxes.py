@@ -36,6 +36,10 @@ class Box(NamedTuple):
     def area(self) -> int:
         return (self.bottom - self.top) * (self.right - self.left)
 
+    def rescale(self, size: Size, new_size: Size) -> Box:
+        """Return the box that covers this one after its image is resized from `size` to `new_size`."""
+        return _scale_box(self, size, new_size)
+
 
 def merge_boxes(boxes: Iterable[Box]) -> Box:
     tops, lefts, bottoms, rights = zip(*boxes, strict=True)

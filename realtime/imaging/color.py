@@ -13,6 +13,12 @@ COLOR_STATISTICS_SIZE = 12
 COLOR_FLOOR = (1e-5 * np.eye(3) + 2e-4).astype(np.float32)
 
 
+def compute_levels(image: np.ndarray) -> np.ndarray:
+    """Return the largest of the three channels."""
+    red, green, blue = cv2.split(image)
+    return cv2.max(cv2.max(red, green), blue)
+
+
 def compute_color_moments(image: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Return the 4x4 weighted mean of the products of (r, g, b, 1). Unlike a covariance, it averages over time."""
     colors = cv2.resize(image, get_size(weights), interpolation=cv2.INTER_NEAREST_EXACT).reshape(-1, 3).T

@@ -1,36 +1,39 @@
-"""Exposure estimation, so that the output is as dark as an underexposed or fading source.
+"""Exposure estimation, so that the output is as dark as an underexposed source, and follows a fade to black or white.
 
 AdaIN normalizes brightness away. A frame is therefore modeled as a normally exposed image times a gain in 0..1:
-`normalize_exposure` divides by the gain before inference and `restore_exposure` multiplies by it afterwards.
-Images are HxWx3 uint8, and levels are 8-bit values of the largest channel.
+`normalize_exposure` divides by the gain before inference and `restore_exposure` multiplies by it afterwards. A fade to
+white is the same on the inverted frame. Images are HxWx3 uint8, and levels are 8-bit values of the largest channel.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import exp
 
 import cv2
 import numpy as np
 
 from brushcam.core.frame import Size
+from brushcam.imaging.color import compute_levels
+from brushcam.imaging.resize import get_size, scale_size
 
 _THUMBNAIL_SIZE = (128, 72)
-TILE_SIDE = 8  # thumbnail pixels
+_TILE_SIDE = 8  # thumbnail pixels
 # The highlight level is the mean of the tiles' peaks between these quantiles, which excludes a compact light.
 _HIGHLIGHT_QUANTILES = (0.75, 0.9)
 _MIN_TILE_COVERAGE = 0.25  # of the most visible tile; a tile with less is transparent
-BLACK_LEVEL = 3.0
+_BLACK_LEVEL = 3.0
 _NORMAL_LEVEL = 112.0  # a frame with this highlight level is normally exposed
 _FADE_THRESHOLD = 0.88  # fraction of the reference levels below which a shot is fading
 # Decay of the reference levels per second: slow enough to outlast a fade, and fast once the mean level is stable.
 _FADING_DECAY_RATE, _STABLE_DECAY_RATE = 0.04, 0.4
 _STABLE_TOLERANCE, _MIN_STABLE_SECONDS = 0.03, 0.75
 _NEAR_BLACK_RANGE = (16.0, 48.0)  # highlight levels over which the assumption of a fade-in ends
+_NEAR_WHITE_RANGE = (4.0, 14.0)  # the same when inverted; narrow, because a bright wall is no fade
 _MAX_FADE_STEP = 48.0  # levels per frame; a larger increase is a cut
 _LOCAL_RISE_RATE = 8.0  # levels per second, for a highlight level that rises while most tiles do not
 _MAX_HIGHLIGHT_RATIO = 8.0  # increase of the highlight level that one level of the median tile accounts for
-LIGHT_LEVEL = 255 * _FADE_THRESHOLD  # local gain is 1 here, so a fading highlight never exceeds the global gain
+_LIGHT_LEVEL = 255 * _FADE_THRESHOLD  # local gain is 1 here, so a fading highlight never exceeds the global gain
 _LIGHT_MAP_SIDE = 180
-LIGHT_WINDOW_SIDE = 5
+_LIGHT_WINDOW_SIDE = 5
 MIN_DIVISOR = 1 / 24  # a lower gain would amplify only noise and quantization error
 
 
@@ -44,6 +47,7 @@ class ExposureState:
     reference_mean: float  # decaying maximum of the shot's mean level
     stable_mean: float  # the mean level has stayed close to this value for stable_seconds
     stable_seconds: float
+    inverted: ExposureState | None = None  # the same for the inverted frames
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +56,11 @@ class Exposure:
 
     gain: float | np.ndarray = 1.0
     black_level: float = 0.0  # the output level at a gain of 0
+    is_inverted: bool = False  # the other fields describe the inverted frame
+
+    @property
+    def is_normal(self) -> bool:
+        return not isinstance(self.gain, np.ndarray) and self.gain == 1
 
 
 def estimate_exposure(
@@ -64,36 +73,39 @@ def estimate_exposure(
 
     `visibility` is each pixel's weight: float32 in 0..1 at any size and not all 0, or None if all are 1.
     """
-    exposure, state = update_exposure(*_measure_tiles(image, visibility), state, elapsed_seconds)
-    if exposure.gain == 1:
-        return exposure, state
-    return Exposure(_add_lights(image, float(exposure.gain)), exposure.black_level), state
-
-
-def update_exposure(
-    tile_means: np.ndarray, tile_peaks: np.ndarray, state: ExposureState | None, elapsed_seconds: float
-) -> tuple[Exposure, ExposureState]:
-    """Return an exposure with a scalar gain, and the next state. The tiles come from `select_visible_tiles`."""
-    start, stop = (round(quantile * tile_peaks.size) for quantile in _HIGHLIGHT_QUANTILES)
-    highlight_level = float(np.sort(tile_peaks)[min(start, stop - 1) : stop].mean())
-    state = _update_state(state, tile_means, highlight_level, elapsed_seconds)
-    absolute_gain = (state.highlight_level - BLACK_LEVEL) / (_NORMAL_LEVEL - BLACK_LEVEL)
-    gain = max(0.0, min(absolute_gain, _compute_fade_gain(state)))
+    samples = _sample_image(image, _THUMBNAIL_SIZE if image.shape[1] >= image.shape[0] else _THUMBNAIL_SIZE[::-1])
+    tiles, inverted_tiles = (_measure_tiles(compute_levels(values), visibility) for values in (samples, ~samples))
+    black = _update_state(state, *tiles, elapsed_seconds, is_inverted=False)
+    white = _update_state(state and state.inverted, *inverted_tiles, elapsed_seconds, is_inverted=True)
+    absolute_gain = (black.highlight_level - _BLACK_LEVEL) / (_NORMAL_LEVEL - _BLACK_LEVEL)
+    black_gain, white_gain = max(0.0, min(absolute_gain, _compute_fade_gain(black))), _compute_fade_gain(white)
+    # A fade from black raises the levels as a fade to white does, and the reverse, so one at a time keeps its history.
+    was_white = state is not None and state.inverted is not None and _compute_fade_gain(state.inverted) < 1
+    is_white = white_gain < 1 and (was_white or black_gain == 1)
+    if is_white:
+        black = _update_state(None, *tiles, 0, is_inverted=False)
+    elif black_gain < 1:
+        white = _update_state(None, *inverted_tiles, 0, is_inverted=True)
+    state, gain = replace(black, inverted=white), white_gain if is_white else black_gain
     if gain == 1:
         return Exposure(), state
-    black_level = min(float(_drop_nan(tile_means).min()), BLACK_LEVEL)
-    return Exposure(gain, black_level), state
+    black_level = min(float(_drop_nan((white if is_white else black).tile_means).min()), _BLACK_LEVEL)
+    return Exposure(_add_lights(~image if is_white else image, gain), black_level, is_white), state
 
 
 def normalize_exposure(image: np.ndarray, exposure: Exposure) -> np.ndarray:
     """Return `image` divided by the gain. A normally exposed image is returned without a copy."""
+    if exposure.is_inverted:
+        return ~normalize_exposure(~image, replace(exposure, is_inverted=False))
     if isinstance(exposure.gain, np.ndarray):
         return cv2.divide(image, _expand_map(np.maximum(exposure.gain, MIN_DIVISOR), image), scale=255)
     return image if exposure.gain == 1 else cv2.convertScaleAbs(image, alpha=1 / max(exposure.gain, MIN_DIVISOR))
 
 
 def restore_exposure(image: np.ndarray, exposure: Exposure) -> np.ndarray:
-    """Return `image` faded toward a uniform black, never toward the source, which would show it unstylized."""
+    """Return `image` faded toward a uniform level, never toward the source, which would show it unstylized."""
+    if exposure.is_inverted:
+        return ~restore_exposure(~image, replace(exposure, is_inverted=False))
     gain, black_level = exposure.gain, exposure.black_level
     if isinstance(gain, np.ndarray):
         offset = round((1 - float(gain.min())) * black_level)
@@ -101,48 +113,40 @@ def restore_exposure(image: np.ndarray, exposure: Exposure) -> np.ndarray:
     return image if gain == 1 else cv2.convertScaleAbs(image, alpha=gain, beta=(1 - gain) * black_level)
 
 
-def compute_level_weights(size: Size, visibility: np.ndarray | None) -> np.ndarray:
-    """Return the weight of each level that is measured in an image of `size`."""
-    width, height = _THUMBNAIL_SIZE if size[0] >= size[1] else _THUMBNAIL_SIZE[::-1]
+def _measure_tiles(levels: np.ndarray, visibility: np.ndarray | None) -> tuple[np.ndarray, float]:
+    """Return each tile's mean level, which is NaN if it is transparent; and the highlight level."""
+    peaks = cv2.dilate(levels, np.ones((_TILE_SIDE,) * 2, np.uint8), anchor=(0, 0))[::_TILE_SIDE, ::_TILE_SIDE]
     if visibility is None:
-        return np.ones((height, width), np.float32)
-    return cv2.resize(visibility, (width, height), interpolation=cv2.INTER_AREA)
-
-
-def select_visible_tiles(
-    means: np.ndarray, peaks: np.ndarray, weights: np.ndarray | None
-) -> tuple[np.ndarray, np.ndarray]:
-    """From `means` of the levels times `weights`, return each tile's level and each visible tile's peak, flat."""
-    if weights is not None:
+        means = _average_tiles(levels.astype(np.float32))
+    else:
+        weights = cv2.resize(visibility, get_size(levels), interpolation=cv2.INTER_AREA)
         coverage = _average_tiles(weights)
-        means = means / np.where(coverage >= _MIN_TILE_COVERAGE * coverage.max(), coverage, np.float32("nan"))
-    return means.flatten(), peaks[~np.isnan(means)]
-
-
-def _measure_tiles(image: np.ndarray, visibility: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
-    weights = compute_level_weights((image.shape[1], image.shape[0]), visibility)
-    levels = _compute_levels(image, weights.shape[1], weights.shape[0])
-    peaks = cv2.dilate(levels, np.ones((TILE_SIDE, TILE_SIDE), np.uint8), anchor=(0, 0))[::TILE_SIDE, ::TILE_SIDE]
-    return select_visible_tiles(_average_tiles(levels * weights), peaks, None if visibility is None else weights)
+        coverage[coverage < _MIN_TILE_COVERAGE * coverage.max()] = np.nan
+        means = _average_tiles(levels * weights) / coverage
+    peaks = np.sort(peaks[~np.isnan(means)])
+    start, stop = (round(quantile * peaks.size) for quantile in _HIGHLIGHT_QUANTILES)
+    return means.flatten(), float(peaks[min(start, stop - 1) : stop].mean())
 
 
 def _average_tiles(values: np.ndarray) -> np.ndarray:
-    return cv2.resize(values, None, fx=1 / TILE_SIDE, fy=1 / TILE_SIDE, interpolation=cv2.INTER_AREA)
+    return cv2.resize(values, None, fx=1 / _TILE_SIDE, fy=1 / _TILE_SIDE, interpolation=cv2.INTER_AREA)
 
 
 def _drop_nan(values: np.ndarray) -> np.ndarray:
     return values[~np.isnan(values)]
 
 
-def _compute_levels(image: np.ndarray, width: int, height: int) -> np.ndarray:
+def _sample_image(image: np.ndarray, size: Size) -> np.ndarray:
     # 16 samples per output pixel suppress sensor noise, at a cost that is independent of the frame size.
-    samples = cv2.resize(image, (2 * width, 2 * height))
-    red, green, blue = cv2.split(cv2.resize(samples, (width, height), interpolation=cv2.INTER_AREA))
-    return cv2.max(cv2.max(red, green), blue)
+    return cv2.resize(cv2.resize(image, scale_size(size, 2)), size, interpolation=cv2.INTER_AREA)
 
 
 def _update_state(
-    state: ExposureState | None, tile_means: np.ndarray, highlight_level: float, elapsed_seconds: float
+    state: ExposureState | None,
+    tile_means: np.ndarray,
+    highlight_level: float,
+    elapsed_seconds: float,
+    is_inverted: bool,
 ) -> ExposureState:
     reference_highlight = reference_mean = 0.0
     mean_level = float(_drop_nan(tile_means).mean())
@@ -156,7 +160,11 @@ def _update_state(
         if median_rise < _MAX_FADE_STEP and _is_same_shot(state.tile_means, tile_means):
             reference_highlight = decay * state.reference_highlight
             reference_mean = decay * state.reference_mean
-            if state.highlight_level < _NORMAL_LEVEL:
+            if is_inverted:
+                # Only what most tiles share counts, or a person who leaves a bright room would be a fade to white.
+                previous_mean = float(_drop_nan(state.tile_means).mean())
+                reference_mean *= (mean_level + 1) / (previous_mean + 1) / _compute_factor(state.tile_means, tile_means)
+            elif state.highlight_level < _NORMAL_LEVEL:
                 # A light too large for the quantiles to exclude must not flash the rest of the frame either.
                 max_rise = _MAX_HIGHLIGHT_RATIO * max(median_rise, 0) + _LOCAL_RISE_RATE * elapsed_seconds
                 highlight_level = min(highlight_level, state.highlight_level + max_rise)
@@ -165,7 +173,7 @@ def _update_state(
             reference_highlight = decay * state.reference_highlight
             reference_mean = mean_level * reference_highlight / max(highlight_level, 1)
     # The level at which a fade-in ends is unknown, so near black it is assumed to be the full range.
-    min_reference = float(np.interp(highlight_level, _NEAR_BLACK_RANGE, (255, 1)))
+    min_reference = float(np.interp(highlight_level, _NEAR_WHITE_RANGE if is_inverted else _NEAR_BLACK_RANGE, (255, 1)))
     return ExposureState(
         tile_means,
         highlight_level,
@@ -183,9 +191,13 @@ def _compute_fade_gain(state: ExposureState) -> float:
     return min(1.0, max(highlight_ratio, mean_ratio) / _FADE_THRESHOLD)
 
 
+def _compute_factor(previous_means: np.ndarray, tile_means: np.ndarray) -> float:
+    return _compute_median((tile_means + 1) / (previous_means + 1))
+
+
 def _is_same_shot(previous_means: np.ndarray, tile_means: np.ndarray) -> bool:
     """Return whether one common factor explains the change of most tiles."""
-    factor = _compute_median((tile_means + 1) / (previous_means + 1))
+    factor = _compute_factor(previous_means, tile_means)
     residual = _compute_median(np.abs(tile_means + 1 - factor * (previous_means + 1)))
     return residual < 4 + 0.05 * _compute_median(tile_means)
 
@@ -198,13 +210,12 @@ def _compute_median(values: np.ndarray) -> float:
 def _add_lights(image: np.ndarray, gain: float) -> float | np.ndarray:
     """Return `gain`, raised around anything too bright for it: a lamp, a title, or a small subject on black."""
     scale = min(1.0, _LIGHT_MAP_SIDE / min(image.shape[:2]))
-    height, width = (max(1, round(side * scale)) for side in image.shape[:2])
-    levels = _compute_levels(image, width, height)
-    if levels.max() <= BLACK_LEVEL + gain * LIGHT_LEVEL:
+    levels = compute_levels(_sample_image(image, scale_size(get_size(image), scale)))
+    if levels.max() <= _BLACK_LEVEL + gain * _LIGHT_LEVEL:
         return gain
-    window = LIGHT_WINDOW_SIDE, LIGHT_WINDOW_SIDE
+    window = _LIGHT_WINDOW_SIDE, _LIGHT_WINDOW_SIDE
     envelope = cv2.blur(cv2.dilate(levels, np.ones(window, np.uint8)).astype(np.float32), window)
-    return np.clip((envelope - BLACK_LEVEL) / LIGHT_LEVEL, gain, 1)
+    return np.clip((envelope - _BLACK_LEVEL) / _LIGHT_LEVEL, gain, 1)
 
 
 def _expand_map(gain: np.ndarray, image: np.ndarray) -> np.ndarray:

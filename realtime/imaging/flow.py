@@ -8,22 +8,22 @@ import cv2
 import numpy as np
 
 from brushcam.core.frame import Size
+from brushcam.imaging.color import compute_levels
 from brushcam.imaging.noise import get_pixel_grid
-from brushcam.imaging.resize import get_size, resize_image
+from brushcam.imaging.resize import get_size, resize_image, scale_size
 
 _THUMBNAIL_PIXELS = 320 * 180
 _MIN_SIDE = 32  # DIS needs room for its pyramid
-MIN_DISPLACEMENT = 0.04  # thumbnail pixels; less camera motion counts as none
-ERROR_WINDOW_SIDE = 7
-_ERROR_WINDOW = (ERROR_WINDOW_SIDE, ERROR_WINDOW_SIDE)
+_MIN_DISPLACEMENT = 0.04  # thumbnail pixels; less camera motion counts as none
+_ERROR_WINDOW = (7, 7)
 _MIN_TEXTURE_CHANGE = 0.75  # 8-bit levels; rounding and sensor noise stay below this
-MIN_TEXTURED_WIDTH = 0.5  # of the frame
+_MIN_TEXTURED_WIDTH = 0.5  # of the frame
 # Flow confidence is 1 below the first error, in 8-bit levels, and 0 above the second.
 _MATCH_ERROR, _MISMATCH_ERROR = 5.0, 16.0
 MAX_NOISE_LEVEL = 4.0
-MIN_TEXTURE = 10  # the range of levels around a pixel whose flow counts toward the camera's motion
-MAX_STATIC_FRACTION, MIN_INLIER_FRACTION = 0.2, 0.6
-MAX_CONFIRMING_ERROR = 0.75  # of the error without a shift
+_MIN_TEXTURE = 10  # the range of levels around a pixel whose flow counts toward the camera's motion
+_MAX_STATIC_FRACTION, _MIN_INLIER_FRACTION = 0.2, 0.6
+_MAX_CONFIRMING_ERROR = 0.75  # of the error without a shift
 
 
 @dataclass(frozen=True)
@@ -32,10 +32,8 @@ class Motion:
 
     flow: np.ndarray
     camera_motion: np.ndarray  # the global (x, y) translation
-    motion_mask: np.ndarray  # 0..1: whether the image has changed there, beyond what the camera explains
     warped: np.ndarray  # the previous thumbnail, warped to the current one
     confidence: np.ndarray  # 0..1: how well `warped` matches the current thumbnail
-    error: np.ndarray  # float32: their difference in 8-bit levels, less the sensor noise
     is_cut: bool
 
     @cached_property
@@ -47,7 +45,7 @@ class Motion:
     @cached_property
     def normalized_magnitude(self) -> np.ndarray:
         """The flow's magnitude, scaled to 0..1 so that it saturates at the smallest displacement that counts."""
-        return np.minimum(self.magnitude / MIN_DISPLACEMENT, 1)
+        return np.minimum(self.magnitude / _MIN_DISPLACEMENT, 1)
 
 
 def compute_thumbnail_size(size: Size) -> Size:
@@ -56,8 +54,14 @@ def compute_thumbnail_size(size: Size) -> Size:
     return max(_MIN_SIDE, round(width / factor)), max(_MIN_SIDE, round(height / factor))
 
 
-def create_thumbnail(frame: np.ndarray) -> np.ndarray:
-    thumbnail = resize_image(frame, compute_thumbnail_size(get_size(frame)))
+def compute_preview_size(size: Size) -> Size:
+    """Return the size at which the host looks for changes in an image of inference size `size`."""
+    return scale_size(compute_thumbnail_size(size), 2)
+
+
+def create_thumbnail(image: np.ndarray, size: Size | None = None) -> np.ndarray:
+    """`size` is the inference size, if `image` is a preview."""
+    thumbnail = resize_image(image, compute_thumbnail_size(size or get_size(image)))
     return cv2.GaussianBlur(thumbnail, (5, 5), 0.9)  # aliasing would make a translation look like a change
 
 
@@ -84,20 +88,26 @@ class MotionEstimator:
         # Flow is unreliable in flat regions, so local flow is kept only where its error is below the global flow's.
         local_error = _compute_errors(remap_image(previous_gray, flow, cv2.INTER_LINEAR), gray)
         global_error = _compute_errors(shifted, gray)
-        evidence = compute_evidence(global_error, local_error, _compute_texture_change(shifted, gray))
+        # On a shaded wall, local flow would also explain a change of one level as a large motion.
+        texture_change = _compute_texture_change(shifted, gray) - _MIN_TEXTURE_CHANGE
+        evidence = np.clip(3 * np.minimum(global_error - 1.15 * local_error - 0.15, texture_change), 0, 1)
         local_weight = cv2.blur(cv2.dilate(evidence, np.ones((7, 7), np.uint8)), (5, 5))
         global_flow: Any = (*camera_motion.tolist(), 0, 0)
         flow = cv2.add(cv2.subtract(flow, global_flow) * cv2.merge([local_weight, local_weight]), global_flow)
         warped = remap_image(previous, flow)
-        red, green, blue = cv2.split(cv2.absdiff(warped, current))
-        error = cv2.blur(cv2.max(cv2.max(red, green), blue), (3, 3))
+        error = cv2.blur(compute_levels(cv2.absdiff(warped, current)), (3, 3))
         # Sensor noise raises the error threshold.
         noise_level = min(float(np.median(error[::4, ::4])), MAX_NOISE_LEVEL)
         dilated_error = cv2.blur(cv2.dilate(error, np.ones((3, 3), np.uint8)).astype(np.float32), (3, 3))
-        confidence = compute_confidence(dilated_error, noise_level)
-        motion_mask = compute_motion_mask(global_error, local_error)
-        excess_error = error - np.float32(noise_level)
-        return Motion(flow, camera_motion, motion_mask, warped, confidence, excess_error, _is_cut(warped, current))
+        confidence = np.clip((_MISMATCH_ERROR + noise_level - dilated_error) / (_MISMATCH_ERROR - _MATCH_ERROR), 0, 1)
+        confidence *= _find_inner_sources(flow)
+        return Motion(flow, camera_motion, warped, confidence, _is_cut(warped, current))
+
+
+def _find_inner_sources(flow: np.ndarray) -> np.ndarray:
+    """Return booleans: whether a pixel was in the previous frame."""
+    width, height = get_size(flow)
+    return cv2.inRange(flow + get_pixel_grid(height, width), (-0.5, -0.5), (width - 0.5, height - 0.5)) > 0
 
 
 def _compute_errors(warped: np.ndarray, current: np.ndarray) -> np.ndarray:
@@ -113,22 +123,22 @@ def _compute_texture_change(previous: np.ndarray, current: np.ndarray) -> np.nda
 def _estimate_camera_motion(flow: np.ndarray, previous: np.ndarray, current: np.ndarray) -> np.ndarray:
     """Return the median flow of textured pixels; zero if a fifth of them is static, as in a webcam's background."""
     no_motion = np.zeros(2, np.float32)
-    is_textured = cv2.morphologyEx(current, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))[::4, ::4] > MIN_TEXTURE
+    is_textured = cv2.morphologyEx(current, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))[::4, ::4] > _MIN_TEXTURE
     vectors = flow[::4, ::4][is_textured]
-    if len(vectors) < 8 or np.mean(np.hypot(*vectors.T) < MIN_DISPLACEMENT) > MAX_STATIC_FRACTION:
+    if len(vectors) < 8 or np.mean(np.hypot(*vectors.T) < _MIN_DISPLACEMENT) > _MAX_STATIC_FRACTION:
         return no_motion
     median = np.median(vectors, 0)
-    is_inlier = find_inliers(np.hypot(*(vectors - median).T), np.hypot(*median))
-    if is_inlier.mean() <= MIN_INLIER_FRACTION:
+    is_inlier = np.hypot(*(vectors - median).T) < 0.1 + 0.3 * np.hypot(*median)
+    if is_inlier.mean() <= _MIN_INLIER_FRACTION:
         return no_motion
     # All of the texture may belong to one person before a plain wall. Then the wall must confirm the motion.
     columns = 4 * np.sort(np.nonzero(is_textured)[1][is_inlier])
     left, right = columns[[len(columns) // 20, -1 - len(columns) // 20]]
-    if right - left < MIN_TEXTURED_WIDTH * current.shape[1]:
+    if right - left < _MIN_TEXTURED_WIDTH * current.shape[1]:
         is_beside = np.ones(current.shape, np.uint8)
         is_beside[:, max(0, left - 16) : right + 16] = 0
         shifted_error = cv2.norm(_shift_image(previous, median), current, cv2.NORM_L1, is_beside)
-        if shifted_error >= MAX_CONFIRMING_ERROR * cv2.norm(previous, current, cv2.NORM_L1, is_beside):
+        if shifted_error >= _MAX_CONFIRMING_ERROR * cv2.norm(previous, current, cv2.NORM_L1, is_beside):
             return no_motion
     return median
 
@@ -144,28 +154,4 @@ def _is_cut(warped: np.ndarray, current: np.ndarray) -> bool:
     """Return whether the error after warping is large relative to the contrast."""
     error = sum(cv2.mean(cv2.absdiff(warped, current))) / 3
     contrast = max(float(cv2.meanStdDev(image)[1].mean()) for image in (warped, current))
-    return is_cut_error(error, contrast)
-
-
-# These rules take NumPy arrays, and the torch tensors of `networks/frame_graphs/motion.py`.
-
-
-def compute_evidence(global_error: Any, local_error: Any, texture_change: Any) -> Any:
-    """Local flow must lower the error. On a shaded wall it would also explain one level as a large motion."""
-    return (3 * (global_error - 1.15 * local_error - 0.15).clip(max=texture_change - _MIN_TEXTURE_CHANGE)).clip(0, 1)
-
-
-def compute_motion_mask(global_error: Any, local_error: Any) -> Any:
-    return (global_error - local_error - 0.3).clip(0, 1)
-
-
-def compute_confidence(error: Any, noise_level: Any) -> Any:
-    return ((_MISMATCH_ERROR + noise_level - error) / (_MISMATCH_ERROR - _MATCH_ERROR)).clip(0, 1)
-
-
-def find_inliers(distance: Any, median_magnitude: Any) -> Any:
-    return distance < 0.1 + 0.3 * median_magnitude
-
-
-def is_cut_error(error: Any, contrast: Any) -> Any:
     return error > 3 + 0.25 * contrast

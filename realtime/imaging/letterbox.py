@@ -8,7 +8,9 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
+from brushcam.core.frame import Size
 from brushcam.imaging.boxes import Box, merge_boxes
+from brushcam.imaging.color import compute_levels
 
 MAX_BLACK_LEVEL = 12  # compression leaves bars slightly above zero
 _MIN_LIT_EDGE = 0.9  # the lit fraction of an outermost line that rules out bars
@@ -34,6 +36,10 @@ class Letterbox:
     insets: tuple[Box, ...] = ()  # images inside the bars, which must be stylized
     captions: tuple[Box, ...] = ()
     black_level: int = 0
+
+    @property
+    def frame_size(self) -> Size:
+        return self.frame_shape[1], self.frame_shape[0]
 
     @property
     def has_bars(self) -> bool:
@@ -96,14 +102,9 @@ def render_bars(frame: np.ndarray, letterbox: Letterbox) -> np.ndarray:
     output = np.full_like(frame, letterbox.black_level)
     for caption in letterbox.captions:
         source = frame[caption.slices]
-        strokes = _find_strokes(_compute_levels(source))
+        strokes = _find_strokes(compute_levels(source))
         output[caption.slices] = cv2.copyTo(source, strokes, output[caption.slices].copy())
     return output
-
-
-def _compute_levels(image: np.ndarray) -> np.ndarray:
-    red, green, blue = cv2.split(image)
-    return cv2.max(cv2.max(red, green), blue)
 
 
 def _track_bars(frame: np.ndarray, axis: int, known: BarSizes) -> BarSizes:
@@ -113,7 +114,7 @@ def _track_bars(frame: np.ndarray, axis: int, known: BarSizes) -> BarSizes:
     if any((lines[index, ::step].max(1) > MAX_BLACK_LEVEL).mean() > _MIN_LIT_EDGE for index in (0, -1)):
         return 0, 0
     size = (len(lines), _SAMPLE_COUNT) if axis else (_SAMPLE_COUNT, len(lines))
-    levels = _compute_levels(cv2.resize(frame, size, interpolation=cv2.INTER_NEAREST))
+    levels = compute_levels(cv2.resize(frame, size, interpolation=cv2.INTER_NEAREST))
     levels = cv2.transpose(levels) if axis else levels
     lit_fractions = _compute_lit_fractions(levels, MAX_BLACK_LEVEL)
     detected = _find_bars(lit_fractions)
@@ -191,7 +192,7 @@ def _classify_content(frame: np.ndarray, bar: Box, active: Box, black_level: int
     threshold = black_level + _CONTENT_MARGIN
     if cv2.norm(image, cv2.NORM_INF) <= threshold:
         return [], []
-    levels = _compute_levels(image)
+    levels = compute_levels(image)
     # The lines next to the active area contain its blurred edge.
     rows = slice(max(0, active.top - _EDGE_WIDTH - bar.top), max(0, active.bottom + _EDGE_WIDTH - bar.top))
     columns = slice(max(0, active.left - _EDGE_WIDTH - bar.left), max(0, active.right + _EDGE_WIDTH - bar.left))

@@ -9,15 +9,12 @@ from functools import cache, lru_cache
 import cv2
 import numpy as np
 
-from brushcam.core.frame import Size
-from brushcam.imaging.boxes import Box, crop_map
-from brushcam.imaging.resize import scale_size
+from brushcam.imaging.boxes import Box
 
 NOISE_CHANNELS = 4
 NOISE_STRIDE = 8  # pixels of the frame for each sample of the field
 NOISE_PERIOD = 256
 NOISE_SIGMA = 0.7  # of the blur, in samples
-NOISE_TILE_MARGIN = 3  # wrapped samples that cubic interpolation reads, where it cannot wrap by itself
 
 
 @cache
@@ -36,28 +33,22 @@ def get_pixel_grid(height: int, width: int) -> np.ndarray:
 
 @dataclass(frozen=True)
 class NoiseTransform:
-    """The offset and the gain of the field on a frame."""
+    """The position of the field on a frame."""
 
     offset: tuple[float, float] = (0, 0)  # in cells
-    gain: np.ndarray | None = None  # 0..1, stretched over the frame; None is 1 everywhere
 
     def scale_offset(self, factor: float) -> NoiseTransform:
         """Return the transform for the same frame at another size."""
-        return NoiseTransform((self.offset[0] * factor, self.offset[1] * factor), self.gain)
+        return NoiseTransform((self.offset[0] * factor, self.offset[1] * factor))
 
-    def crop_field(self, box: Box, size: Size) -> NoiseTransform:
-        """Return the transform for the part `box` of a frame of `size`."""
-        offset = self.offset[0] + box.left / NOISE_STRIDE, self.offset[1] + box.top / NOISE_STRIDE
-        if self.gain is None or box.size == size:
-            return NoiseTransform(offset, self.gain)
-        # Enlarged first, so that a box's edges fall between samples.
-        return NoiseTransform(offset, crop_map(cv2.resize(self.gain, scale_size(size, 1 / NOISE_STRIDE)), box, size))
+    def crop_field(self, box: Box) -> NoiseTransform:
+        """Return the transform for a part of the frame."""
+        return NoiseTransform((self.offset[0] + box.left / NOISE_STRIDE, self.offset[1] + box.top / NOISE_STRIDE))
 
     def sample_field(self, height: int, width: int) -> np.ndarray:
         """Return the network's input for a frame of that size: float32, (height / 8) x (width / 8) x 4."""
-        size = width // NOISE_STRIDE, height // NOISE_STRIDE
-        field = sample_noise_field(get_pixel_grid(*size[::-1]) + np.array(self.offset, np.float32))
-        return field if self.gain is None else field * cv2.resize(self.gain, size)[..., None]
+        grid = get_pixel_grid(height // NOISE_STRIDE, width // NOISE_STRIDE)
+        return sample_noise_field(grid + np.array(self.offset, np.float32))
 
 
 def sample_noise_field(positions: np.ndarray) -> np.ndarray:

@@ -1,12 +1,14 @@
 """`StyleModel`: the interface between the frame path and a backend."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol, Self, runtime_checkable
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from brushcam.imaging.boxes import Box
+from brushcam.imaging.operations import PixelOperations, Pixels
 from brushcam.models.manifest import Manifest
 
 type PreparedStyle = Any  # opaque: only the model that prepared it reads it
@@ -28,12 +30,15 @@ class NoiseSource(Protocol):
     def scale_offset(self, factor: float) -> Self:
         """Return the source for the same image resized by `factor`."""
 
+    def crop_field(self, box: Box) -> Self:
+        """Return the source for a part of the image."""
+
 
 @dataclass(frozen=True)
 class StepInputs:
     """One image and K regions. K is 1 unless `ModelSpec.joins_regions`."""
 
-    image: np.ndarray  # HxWx3 uint8 RGB, of any size
+    image: Pixels  # RGB, of any size
     style: PreparedStyle
     noise: NoiseSource
     region_masks: Sequence[np.ndarray | None] = (None,)  # float32 in 0..1 at any size; None is the whole image
@@ -48,8 +53,12 @@ class StepInputs:
 class StepOutputs:
     """The results of a step, which may still be running on a GPU."""
 
-    get_image: Callable[[], np.ndarray]  # waits; returns uint8 with the shape of `StepInputs.image`
+    image: Pixels  # with the shape of `StepInputs.image`
     statistics: ArrayLike  # K x 2 x statistics_size; `np.asarray` waits, and passing it to the next step does not
+
+    def get_image(self) -> np.ndarray:
+        """Wait for `image`, and return it on the host."""
+        return np.asarray(self.image)
 
 
 @runtime_checkable
@@ -58,6 +67,10 @@ class StyleModel(Protocol):
 
     manifest: Manifest
     runtime: Runtime
+
+    @property
+    def operations(self) -> PixelOperations:
+        """Those for the images that its steps take and return without a copy."""
 
     def encode_style(self, style_image: np.ndarray) -> np.ndarray:
         """Return the float32 style vector of an HxWx3 uint8 RGB image."""

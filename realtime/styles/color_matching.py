@@ -5,9 +5,7 @@ style vector ends with its color matrix, its color bias and those two statistics
 to the matrix and the bias instead. That needs no second encoding, so it can follow the scene frame by frame.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import partial
 
 import cv2
 import numpy as np
@@ -53,32 +51,18 @@ def match_colors(
     colors have moved far.
     """
     moments = compute_color_moments(image, sample_region_weights(region_mask, get_size(image)))
-    reencode = partial(_reencode_style, image=image, mask=region_mask, noise=noise)
-    return match_moments(
-        style, moments, state, update_rate, reencode if style.model.manifest.spec.reencodes_for_color else None
-    )
-
-
-def match_moments(
-    style: Style,
-    moments: np.ndarray,
-    state: ColorState | None,
-    update_rate: float,
-    reencode: Callable[[StyleEmbedding, np.ndarray], np.ndarray] | None = None,
-) -> tuple[np.ndarray, ColorState]:
-    """As `match_colors`, from the result of `compute_color_moments`."""
     spec = style.model.manifest.spec
     if state:
         moments = state.moments + update_rate * (moments - state.moments)
     statistics, reencodings, vectors = convert_moments_to_statistics(moments), {}, []
     for embedding, weight in style.components.items():
         vector = embedding.vector
-        if reencode:
+        if spec.reencodes_for_color:
             previous = state.reencodings.get(embedding.digest) if state else None
             if previous and not _has_moved_far(previous.scene_statistics, statistics):
                 latest, scene_statistics = previous.latest_vector, previous.scene_statistics
             else:
-                latest, scene_statistics = reencode(embedding, statistics), statistics
+                latest, scene_statistics = _reencode_style(embedding, statistics, image, region_mask, noise), statistics
             vector = previous.current_vector + update_rate * (latest - previous.current_vector) if previous else latest
             reencodings[embedding.digest] = Reencoding(vector, latest, scene_statistics)
         vectors.append(np.float32(weight) * _recolor_vector(vector, statistics, spec.color_size))

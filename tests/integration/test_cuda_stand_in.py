@@ -1,20 +1,21 @@
 """The CUDA plumbing, on a stand-in for the driver that keeps its memory on the host and finishes all work at once."""
 
 import ctypes
+import gc
 from collections import Counter
 from itertools import count
 
 import numpy as np
 import pytest
+from onnxruntime import InferenceSession
 
 from brushcam import BrushcamError, Stylizer
 from brushcam.backends import onnx_graphs, onnx_sessions
 from brushcam.backends.cuda import arrays as cuda_arrays
 from brushcam.backends.cuda import driver as cuda_driver
-from brushcam.backends.device_graphs import DeviceGraphs
+from brushcam.backends.device_operations import DeviceOperations
 from brushcam.backends.devices import cuda_capture_lock, has_nvidia_gpu
 from brushcam.backends.onnx_sessions import open_session
-from brushcam.engine.device_processor import DeviceProcessor
 from brushcam.engine.state import StreamState
 from brushcam.imaging.scene import draw_scene
 from brushcam.media.decode.hardware import find_accelerator
@@ -55,6 +56,7 @@ def driver(monkeypatch):
     for array_type in (cuda_arrays.CudaArray, cuda_arrays._PinnedArray):
         monkeypatch.setattr(array_type, "_pool", cuda_arrays._Pool("cuMemAlloc", "cuMemFree"))
     yield driver
+    gc.collect()  # finalizers call the driver
     for function in (cuda_driver._retain_context, cuda_driver.get_stream):
         function.cache_clear()
 
@@ -68,17 +70,21 @@ def create_stylizer(driver, monkeypatch):
 
     monkeypatch.setattr(onnx_graphs.OnnxCudaGraph, "device", "cpu")
     monkeypatch.setattr(onnx_graphs, "open_session", open_cpu_session)
-    monkeypatch.setattr(onnx_graphs, "CapturedWork", lambda stream, queue_work: queue_work)
+    monkeypatch.setattr(onnx_graphs, "CapturedWork", lambda stream, queue_work: lambda: queue_work())
 
     def create_stylizer(uses_driver):
         stylizer = Stylizer(device="cpu", precision="fp32", threads=1)
-        stylizer.device_processor = DeviceProcessor()
+        model = stylizer.model
         if uses_driver:
-            stylizer.model.device_graphs = DeviceGraphs(
-                onnx_graphs.OnnxCudaGraph(stylizer.model.manifest.get_graph(STEP_GRAPHS["fp32"]), "step"),
-                lambda name, stream: onnx_graphs.OnnxCudaGraph(onnx_graphs.get_frame_graph_path(name), stream),
-                is_cuda=True,
+            model._session, model.device_operations = (
+                None,
+                DeviceOperations(
+                    onnx_graphs.OnnxCudaGraph(model.manifest.get_graph(STEP_GRAPHS["fp32"]), "step"),
+                    lambda name, stream: onnx_graphs.OnnxCudaGraph(onnx_graphs.get_frame_graph_path(name), stream),
+                    is_cuda=True,
+                ),
             )
+        model.operations = model.device_operations
         return stylizer
 
     return create_stylizer
@@ -99,6 +105,24 @@ def test_queued_frames_equal_those_of_plain_sessions(create_stylizer, driver, ca
         actual(frames[-1])
     assert driver.call_counts["cuMemAlloc"] == allocation_count
     assert not caplog.records  # a failed capture is only logged
+
+
+def test_session_is_freed_only_after_a_synchronized_run(create_stylizer, monkeypatch):
+    """On a GPU, any other order aborts the process."""
+    last_runs, run = {}, InferenceSession.run_with_iobinding
+
+    def record_run(session, binding, options=None):
+        last_runs[id(session)] = "unsynchronized" if options else "synchronized"
+        run(session, binding, options)
+
+    monkeypatch.setattr(InferenceSession, "run_with_iobinding", record_run)
+    stylizer = create_stylizer(True)
+    for _ in range(4):
+        stylizer(draw_scene(1, (90, 70)))
+    assert "unsynchronized" in last_runs.values()
+    del stylizer
+    gc.collect()
+    assert set(last_runs.values()) == {"synchronized"}
 
 
 @pytest.mark.skipif(

@@ -14,8 +14,6 @@ from brushcam.backends.devices import has_nvidia_gpu
 from brushcam.backends.onnx_graphs import FixedShapeGraph, get_frame_graph_path
 from brushcam.backends.torch_graphs import open_torch_graph
 from brushcam.benchmarks.flicker import measure_pan_flicker, measure_still_flicker
-from brushcam.core.frame import Frame
-from brushcam.engine.device_processor import DeviceProcessor
 from brushcam.engine.state import StreamState
 from brushcam.engine.tensor_frames import TensorFrame
 from brushcam.export.frame_graphs import create_example_inputs
@@ -31,12 +29,15 @@ RUNTIMES = [("cpu", "onnx")] + [("cuda", "onnx")] * has_nvidia_gpu() + [("cuda",
 
 
 @cache
-def open_model(device, backend, name="fast"):
-    return Stylizer(model=name, device=device, backend=backend, precision="fp32").model
+def open_model(device, backend, name="fast", uses_graphs=True):
+    model = Stylizer(model=name, device=device, backend=backend, precision="fp32").model
+    if uses_graphs:
+        model.operations = model.device_operations
+    return model
 
 
 def create_host_stylizer(style=STYLE, **settings):
-    return Stylizer(style, model=open_model("cpu", "onnx"), **settings)
+    return Stylizer(style, model=open_model("cpu", "onnx", uses_graphs=False), **settings)
 
 
 @pytest.fixture(params=RUNTIMES, ids="-".join)
@@ -46,12 +47,7 @@ def runtime(request):
 
 @pytest.fixture
 def create_stylizer(runtime):
-    def create_stylizer(style=STYLE, **settings):
-        stylizer = Stylizer(style, model=open_model(*runtime), **settings)
-        stylizer.device_processor, stylizer.processor = stylizer.device_processor or DeviceProcessor(), None
-        return stylizer
-
-    return create_stylizer
+    return lambda style=STYLE, **settings: Stylizer(style, model=open_model(*runtime), **settings)
 
 
 def draw_pan(frame_count, speed=3):
@@ -63,8 +59,6 @@ def draw_pan(frame_count, speed=3):
 def test_bundled_graph_equals_its_torch_definition(name):
     """After a failure, run `python -m brushcam.export.frame_graphs`."""
     inputs = create_example_inputs(GRAPH_FUNCTIONS[name])
-    if name == "track_motion":
-        inputs[:2] = (frame[:80, :112].transpose(2, 0, 1)[None].astype(np.float32) for frame in draw_pan(2, 2))
     expected = open_torch_graph(GRAPH_FUNCTIONS[name], torch.device("cpu"), "")(*inputs)
     actual = FixedShapeGraph(get_frame_graph_path(name), "cpu", 1)(*inputs)
     for actual_array, expected_array in zip(actual, expected, strict=True):
@@ -91,6 +85,7 @@ def add_lamp(frame):
         pytest.param(SCENE, {"style": [STYLE, "udnie"], "mask": HALF_MASK}, id="regions"),
         pytest.param(SCENE, {"mask": HALF_MASK, "preserve_color": True}, id="masked"),
         pytest.param(add_lamp(scale_image(SCENE, 0.2)), {}, id="dark"),
+        pytest.param(~add_lamp(scale_image(SCENE, 0.02)), {}, id="white"),
         pytest.param(np.dstack([SCENE, cv2.resize(HALF_MASK, SIZE)]), {}, id="transparent"),
         pytest.param(add_inset(LETTERBOX, Box(4, 20, 34, 80)), {}, id="letterbox"),
         pytest.param(SCENE[:1, :1], {}, id="one_pixel"),
@@ -107,26 +102,8 @@ def test_flicker_is_as_low_as_on_the_host(create_stylizer, scene, measure_flicke
     assert measure_flicker(create_stylizer(), scene) < 1.1 * measure_flicker(create_host_stylizer(), scene)
 
 
-@pytest.mark.parametrize("speed", [0, 1, 8])
-def test_noise_follows_the_camera(create_stylizer, speed):
-    stylizer = create_stylizer()
-    for frame in draw_pan(6, speed):
-        stylizer(frame)
-    offset = np.asarray(stylizer.state.areas[None].on_device.noise_offset).ravel()
-    assert 8 * offset == pytest.approx([5 * speed, 0], rel=0.05, abs=0.5)
-
-
-def test_camera_track_replaces_the_noise_offset(create_stylizer):
-    frame = Frame(SCENE, noise_offset=(-300.5, 17.25))
-    actual, expected = (
-        create().submit_frame(frame)().frame.image for create in (create_stylizer, create_host_stylizer)
-    )
-    assert cv2.PSNR(actual, expected) > 40 > cv2.PSNR(actual, create_stylizer()(SCENE))
-
-
 def test_regions_that_share_a_step_look_as_on_the_host():
-    actual, expected = (Stylizer([STYLE, "udnie"], model=open_model("cpu", "torch", "paper")) for _ in range(2))
-    actual.device_processor, actual.processor = DeviceProcessor(), None
+    actual, expected = (Stylizer([STYLE, "udnie"], model=open_model("cpu", "torch", "paper", flag)) for flag in (1, 0))
     assert cv2.PSNR(*(stylizer(SCENE[:40, :60], mask=HALF_MASK) for stylizer in (actual, expected))) > 40
 
 
@@ -183,7 +160,7 @@ def test_state_moves_between_the_host_and_the_device(create_stylizer):
     ],
 )
 def test_tensor_stays_on_its_device(create_stylizer, runtime, monkeypatch, frame, settings):
-    monkeypatch.delattr(TensorFrame, "_host_image")
+    monkeypatch.setattr(TensorFrame, "image", None, raising=False)
     from_array, from_tensor = create_stylizer(**settings), create_stylizer(**settings)
     batch = torch.tensor(frame, device=runtime[0]).permute(2, 0, 1).expand(4, -1, -1, -1) / 255
     outputs = from_tensor(batch)

@@ -54,3 +54,18 @@ def test_dim_room_is_stylized(style):
     to_expected, to_source = (np.corrcoef(output.ravel(), image.ravel())[0, 1] for image in (expected, frame))
     assert to_expected > to_source
     assert 0.15 < output.mean() / expected.mean() < 0.5
+
+
+@pytest.mark.parametrize("steady", [0, 0.7])
+def test_output_follows_a_fade_through_white_and_a_flash(steady):
+    factors = [*np.linspace(1, 0, 10), *np.linspace(0, 1, 10)]
+    stylizer = Stylizer("starry-night", steady=steady)
+    means = np.array(
+        [stylizer(~scale_image(~SCENE, factor), index / 25).mean() for index, factor in enumerate(factors)]
+    )
+    assert np.corrcoef(means, factors)[0, 1] < -0.95 and means[9] == 255
+    stylizer.reset()
+    before, flash, after = (
+        stylizer(~scale_image(~SCENE, factor), index / 25).mean() for index, factor in enumerate((1, 0.3, 1))
+    )
+    assert flash > 0.4 * before + 0.6 * 255 and after == pytest.approx(before, abs=3)

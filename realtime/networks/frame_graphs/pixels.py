@@ -6,21 +6,14 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from brushcam.imaging.exposure import BLACK_LEVEL, LIGHT_LEVEL, LIGHT_WINDOW_SIDE, MIN_DIVISOR, TILE_SIDE
-from brushcam.imaging.noise import NOISE_PERIOD, NOISE_TILE_MARGIN
 from brushcam.imaging.resize import DETAIL_GAIN
 from brushcam.networks.frame_graphs.planes import (
     blend_planes,
     blur_planes,
-    compute_levels,
     convert_to_image,
     convert_to_luma,
     convert_to_planes,
-    create_pixel_grid,
-    dilate_planes,
     resize_planes,
-    round_to_bytes,
-    sample_planes,
     stretch_map,
     warp_planes,
 )
@@ -42,44 +35,17 @@ def crop_image(image: Tensor, size: Tensor) -> tuple[Tensor]:
     return (image.narrow(0, 0, size.shape[0]).narrow(1, 0, size.shape[1]),)
 
 
-def measure_image(image: Tensor, size: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
-    """Return a thumbnail of `size` as planes; and for each tile of `weights`, its weighted mean and its peak level."""
-    thumbnail = _reduce_planes(convert_to_planes(image), size.shape[:2])
-    levels = compute_levels(resize_planes(thumbnail, weights.shape))
-    tiles = functional.avg_pool2d(levels * weights, TILE_SIDE), functional.max_pool2d(levels, TILE_SIDE)
-    return thumbnail, torch.cat(tiles, 1).squeeze(0)
-
-
-def normalize_exposure(image: Tensor, thumbnail: Tensor, gain: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """Return both images divided by `gain`, raised around lights; and that map of gains."""
-    envelope = blur_planes(dilate_planes(compute_levels(thumbnail), LIGHT_WINDOW_SIDE), LIGHT_WINDOW_SIDE)
-    gains = torch.maximum(((envelope - BLACK_LEVEL) / LIGHT_LEVEL).clamp_max(1), gain)
-    divisors = gains.clamp_min(MIN_DIVISOR)
-    normalized = convert_to_planes(image) / resize_planes(divisors, image.shape[:2])
-    return convert_to_image(normalized.clamp_max(255)), (thumbnail / divisors).clamp_max(255), gains[0, 0]
-
-
-def restore_exposure(image: Tensor, gains: Tensor, offset: Tensor) -> tuple[Tensor]:
+def scale_levels(image: Tensor, gain: Tensor, pivot: Tensor, offset: Tensor) -> tuple[Tensor]:
+    """Multiply each level's distance from `pivot` by the map `gain`, and add `offset`."""
     planes = convert_to_planes(image)
-    return (convert_to_image((planes * stretch_map(gains, planes) + offset).clamp_max(255)),)
+    return (convert_to_image(((planes - pivot) * stretch_map(gain, planes) + (pivot + offset)).clamp(0, 255)),)
 
 
-def sample_noise(tile: Tensor, size: Tensor, offset: Tensor, gain: Tensor, scale: Tensor) -> tuple[Tensor]:
-    """Return the step's noise field. `tile` is one period of it as planes, with a margin on each side."""
-    positions = create_pixel_grid(size.shape[:2], tile.device) + offset * scale
-    wrapped = positions - (positions / NOISE_PERIOD).floor() * NOISE_PERIOD + NOISE_TILE_MARGIN
-    field = sample_planes(tile, (2 * wrapped + 1) / (NOISE_PERIOD + 2 * NOISE_TILE_MARGIN) - 1, "bicubic")
-    return ((field * resize_planes(gain, size.shape[:2])).squeeze(0).permute(1, 2, 0),)
-
-
-def smooth_output(
-    image: Tensor, size: Tensor, previous: Tensor, flow: Tensor, retention: Tensor
-) -> tuple[Tensor, Tensor]:
-    """Crop `image` to `size`, and blend in `previous`. Returns the result as an image, and as uint8 planes."""
-    planes = convert_to_planes(*crop_image(image, size))
-    warped = warp_planes(previous.float(), resize_planes(flow, size.shape[:2]))
-    blended = round_to_bytes(blend_planes(warped, planes, resize_planes(retention, size.shape[:2])))
-    return blended.squeeze(0).permute(1, 2, 0), blended
+def blend_warped(previous: Tensor, current: Tensor, flow: Tensor, retention: Tensor) -> tuple[Tensor]:
+    """`flow` is two planes in grid units."""
+    planes = convert_to_planes(current)
+    warped = warp_planes(convert_to_planes(previous), resize_planes(flow, current.shape[:2]))
+    return (convert_to_image(blend_planes(warped, planes, stretch_map(retention, planes))),)
 
 
 def restore_size(stylized: Tensor, reduced: Tensor, source: Tensor) -> tuple[Tensor]:
@@ -101,13 +67,6 @@ def preserve_colors(stylized: Tensor, source: Tensor, weights: Tensor) -> tuple[
     weighted_sum, weight_sum = reduce(blur_planes, _BRIGHTNESS_BOX_SIDES, sums).split(1, 1)
     change = change - resize_planes(weighted_sum / weight_sum, source.shape[:2])
     return (convert_to_image((planes + change).clamp(0, 255)),)
-
-
-def compute_color_moments(image: Tensor, weights: Tensor) -> tuple[Tensor]:
-    colors = resize_planes(convert_to_planes(image), weights.shape, "nearest") / 255
-    samples = functional.pad(colors.flatten(2).squeeze(0), (0, 0, 0, 1), value=1.0)
-    # Not a matrix product, which CUDA would round to TF32.
-    return (((samples * weights.flatten())[:, None] * samples).mean(2) / weights.mean(),)
 
 
 def _reduce_planes(planes: Tensor, shape: tuple[int, ...]) -> Tensor:

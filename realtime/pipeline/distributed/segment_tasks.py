@@ -17,9 +17,9 @@ import cv2
 
 from brushcam.core.errors import BrushcamError, wrap_errors
 from brushcam.core.frame import Frame
-from brushcam.engine.regions import FrameMasks
 from brushcam.engine.state import StreamState
 from brushcam.engine.stylizer import Stylizer
+from brushcam.engine.tracking import CameraTracker
 from brushcam.imaging.cuts import CutDetector
 from brushcam.media.encode.alpha import AlphaFlattener
 from brushcam.media.encode.encoder import VideoEncoder
@@ -62,7 +62,7 @@ def track_camera(setup: WorkerSetup, segment: Segment) -> CameraTrack:
     stylizer = create_stylizer(replace(setup.stylizer, options=cpu_options), ())
     state = StreamState.from_bytes(segment.state) if segment.state else StreamState()
     detector = CutDetector() if setup.cycle == CUTS else None
-    track = CameraTrack([], [])
+    track, tracker = CameraTrack([], []), CameraTracker()
     offset: Offset = (0.0, 0.0)
     for index, frame in _read_frames(setup, segment, max(0, segment.start - 1)):
         frame = frame.to_source_time(setup.time_offset)
@@ -71,10 +71,8 @@ def track_camera(setup: WorkerSetup, segment: Segment) -> CameraTrack:
         if index >= segment.start or not segment.state:
             settings = stylizer.timeline.get_frame_settings(frame)
             settings = replace(settings, strength=1, mask=None, person_strength=None)
-            preprocessed = stylizer.processor.preprocess_frame(frame, settings, FrameMasks(), state)
-            state = preprocessed.state
-            if area := preprocessed.areas.get(None):
-                offset = area.temporal_plan.noise_transform.offset
+            state = tracker.track_frame(frame, settings, state)
+            offset = area_track.noise.offset if (area_track := state.areas[None].track) else offset
         if index >= segment.start:
             track.offsets.append(offset)
     return track

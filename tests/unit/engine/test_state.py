@@ -1,20 +1,21 @@
-from dataclasses import replace
 from fractions import Fraction
+from pathlib import Path
 
 import numpy as np
 import pytest
 from fakes import FakeModel, create_fake_stylizer
+from helpers import compute_rms
 from hypothesis import given
 from hypothesis import strategies as st
 from synthetic_frames import SCENE, add_inset, scale_image
 
-from brushcam import BrushcamError
+from brushcam import BrushcamError, Stylizer
 from brushcam.core.frame import Frame
-from brushcam.engine.processor import FrameProcessor
-from brushcam.engine.regions import FrameMasks
 from brushcam.engine.state import StreamState
 from brushcam.imaging.boxes import Box
 from brushcam.imaging.scene import draw_scene
+
+FILES = Path(__file__).parents[2] / "files"
 
 
 def generate_frame(index, has_inset):
@@ -61,15 +62,22 @@ def test_state_affects_the_output_and_is_not_modified_by_later_frames():
     assert not np.array_equal(stylizer(frame), expected)
 
 
-def test_processor_with_explicit_state_equals_the_stylizer():
-    stylizer, processor, state = create_fake_stylizer(), FrameProcessor(), StreamState()
-    for index in range(3):
-        frame = Frame(generate_frame(index, True), Fraction(index, 25))
-        preprocessed = processor.preprocess_frame(frame, stylizer.timeline.final_settings, FrameMasks(), state)
-        result = processor.run_inference(preprocessed)
-        output, previous_outputs = processor.postprocess_frame(result, state.previous_outputs)
-        state = replace(result.state, previous_outputs=previous_outputs)
-        assert np.array_equal(output.image, stylizer(frame.image))
+def test_each_frame_comes_with_its_state_while_later_ones_are_pending():
+    stylizer, frames = create_fake_stylizer(), [Frame(generate_frame(i, True), Fraction(i, 25)) for i in range(3)]
+    results = [get_result() for get_result in [stylizer.submit_frame(frame) for frame in frames]]
+    stylizer.state = results[1].state
+    assert np.array_equal(stylizer.submit_frame(frames[2])().frame.image, results[2].frame.image)
+
+
+def test_version_1_state_continues():
+    state = StreamState.from_bytes((FILES / "version-1.state").read_bytes())
+    assert (state.timestamp, state.letterbox.active_area) == (0.08, Box(12, 0, 52, 64))
+    restored, expected = (Stylizer("udnie", match_color=True, model=FILES / "version-1-model") for _ in range(2))
+    frames = [np.pad(draw_scene(1 + index / 25, (64, 40)), ((12, 12), (0, 0), (0, 0))) for index in range(4)]
+    *_, expected_output = map(expected, frames)
+    restored.state = state
+    assert compute_rms(restored(frames[-1]), expected_output) < 3
+    assert state.areas[None].inference.colors and state.areas[None].smoothed.shape == (40, 64, 3)
 
 
 @pytest.mark.parametrize("byte_count", [0, 3, 100, -30])

@@ -83,3 +83,21 @@ def test_dark_frames_of_any_shape_round_trip(shape, light_level):
     output = restore_exposure(normalize_exposure(image, exposure), exposure)
     assert (output.shape, output.dtype) == (image.shape, image.dtype)
     assert np.median(output) == pytest.approx(np.median(image), abs=4)
+
+
+@given(st.integers(5, 120), st.floats(0, 5), st.booleans())
+def test_gain_follows_any_fade_through_white(frame_count, scene_time, is_fade_in):
+    scene, order = draw_scene(scene_time, (96, 64)), slice(None, None, -1 if is_fade_in else 1)
+    factors = np.linspace(1, 0, frame_count)
+    exposures = estimate_exposures(~scale_image(~scene, factor) for factor in factors[order])[order]
+    gains = np.array([np.min(exposure.gain) for exposure in exposures])
+    assert all(exposure.is_normal or exposure.is_inverted for exposure in exposures)
+    assert compute_largest_increase(gains) < 0.02 and gains[-1] == 0
+    assert np.corrcoef(gains, factors)[0, 1] > 0.95
+
+
+def test_bright_wall_is_no_fade_when_a_dark_subject_leaves():
+    frames = np.full((30, 96, 160, 3), 235, np.uint8)
+    for index, frame in enumerate(frames):
+        frame[20:, 40 + 5 * index : 110 + 5 * index] = 30
+    assert (estimate_gains(frames) == 1).all()

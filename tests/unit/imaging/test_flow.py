@@ -28,3 +28,8 @@ def test_subject_before_a_plain_wall_is_not_camera_motion(scene):
 
 def test_change_of_brightness_on_a_shaded_wall_is_not_motion():
     assert not estimate_motion(draw_shaded_wall(100), draw_shaded_wall(101)).flow.any()
+
+
+def test_what_enters_the_frame_has_no_confidence(scene):
+    confidence = estimate_motion(scene[:, :-12], scene[:, 12:]).confidence
+    assert not confidence[:, -5:].any() and confidence[:, 10:-10].mean() > 0.9

@@ -5,6 +5,8 @@ import numpy as np
 import pytest
 from fakes import FakeModel, create_fake_stylizer
 from helpers import compute_rms
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from brushcam.engine.state import StreamState
 from brushcam.imaging.scene import draw_scene
@@ -48,24 +50,47 @@ def test_sensor_noise_alone_is_stylized_on_every_ninth_frame():
     assert count_stylized_frames(stylizer) == 2
 
 
-@pytest.mark.parametrize(("draw_frame", "max_fraction"), [(draw_moving_object, 0.35), (draw_pan, 0.7)])
-def test_skipping_stays_close_to_stylizing_everything(draw_frame, max_fraction):
+def test_skipping_stays_close_to_stylizing_everything():
     stylizer, reference = create_fake_stylizer(), create_unskipping_stylizer()
-    for index in range(12):
-        difference = cv2.absdiff(stylizer(draw_frame(index)), reference(draw_frame(index)))
+    for frame in map(draw_moving_object, range(12)):
+        difference = cv2.absdiff(stylizer(frame), reference(frame))
         assert difference.mean() < 1.5
         assert cv2.blur(difference, (24, 24)).max() < 12
     assert count_stylized_frames(reference) == 12
-    assert count_stylized_frames(stylizer) < 12 * max_fraction
+    assert count_stylized_frames(stylizer) < 12 * 0.5
 
 
-@pytest.mark.parametrize(("frame_rate", "period"), [(5, 2), (15, 2), (25, 3), (30, 3), (60, 6)])
-def test_pan_is_stylized_whole_at_a_period_that_follows_the_frame_rate(frame_rate, period):
-    stylizer, counts = create_fake_stylizer(), [0]
-    for index in range(13):
-        stylizer(draw_pan(index), index / frame_rate)
-        counts.append(count_stylized_frames(stylizer))
-    assert np.flatnonzero(np.diff(counts) > 0.9).tolist() == list(range(0, 13, period))
+@pytest.mark.parametrize("frame_rate", [5, 60])
+def test_every_frame_of_a_pan_is_stylized(frame_rate):
+    stylizer, reference = create_fake_stylizer(), create_unskipping_stylizer()
+    for index in range(6):
+        assert np.array_equal(*(stylize(draw_pan(index), index / frame_rate) for stylize in (stylizer, reference)))
+
+
+@given(st.integers(3, WIDTH - 4), st.integers(3, HEIGHT - 4), st.integers(1, 3))
+@settings(max_examples=8)
+def test_dot_that_lasts_one_frame_shows_in_that_frame_alone(x, y, frame_count):
+    stylizer, dot = create_fake_stylizer(), np.s_[y - 1 : y + 2, x - 1 : x + 2]
+    changed = SCENE.copy()
+    changed[dot] ^= 128
+    *_, before, during, after = map(stylizer, [*[SCENE] * frame_count, changed, SCENE])
+    contrast = compute_rms(create_fake_stylizer()(changed)[dot], before[dot])
+    assert compute_rms(during[dot], before[dot]) > 0.8 * contrast > 4 * compute_rms(after[dot], before[dot])
+
+
+def test_small_part_that_enters_a_mask_is_stylized_at_once():
+    stylizer, mask, part = create_fake_stylizer(), create_mask(100), np.s_[202:206, 402:406]
+    stylizer(SCENE, mask=mask)
+    mask = cv2.rectangle(mask.copy(), (400, 200), (407, 207), 255, cv2.FILLED)
+    first, *_, last = (compute_rms(stylizer(SCENE, mask=mask)[part], SCENE[part]) for _ in range(4))
+    assert first > 0.9 * last > 0
+
+
+def test_statistics_drift_smoothly_where_nothing_changes():
+    stylizer, changed = create_fake_stylizer(), SCENE.copy()
+    changed[:100, :150] = 255
+    outputs = np.array([stylizer(frame)[:, 300:] for frame in [SCENE, *[changed] * 30]], float)
+    assert np.abs(np.diff(outputs, axis=0)).mean((1, 2, 3)).max() < 0.15 * np.abs(outputs[-1] - outputs[0]).mean()
 
 
 @pytest.mark.parametrize("frame_count", [1, 2])
@@ -117,10 +142,9 @@ def test_fade_ends_on_exactly_the_new_style(seconds):
     stylizer.fade_to("the-kiss", seconds=seconds)
     *_, output = (stylizer(SCENE) for _ in range(round(25 * seconds) + 2))
     assert compute_rms(output, create_fake_stylizer("the-kiss")(SCENE)) < 0.5
-    assert count_stylized_frames(stylizer) <= 3 + 15 * seconds
 
 
-def test_frame_after_an_abandoned_one_is_stylized_whole():
+def test_frame_after_an_abandoned_one_is_unaffected():
     stylizer = create_fake_stylizer()
     expected = stylizer(SCENE)
     stylizer.begin(SCENE)

@@ -11,13 +11,10 @@ _BRIGHTNESS_SIGMA = 0.04  # of the short edge: wider than a stroke, and narrower
 _MIN_WEIGHT = np.float32(1e-3)
 
 
-def preserve_colors(
-    stylized: np.ndarray, source: np.ndarray, opacity: np.ndarray | float, visibility: np.ndarray | None
-) -> np.ndarray:
-    """Both images are HxWx3 uint8. `opacity` and `visibility`, float32 at any size, weight the mean brightness."""
+def preserve_colors(stylized: np.ndarray, source: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Both images are HxWx3 uint8, and `weights` come from `compute_brightness_weights`."""
     stylized_luma, source_luma = (cv2.cvtColor(image, cv2.COLOR_RGB2GRAY) for image in (stylized, source))
     luma_change = cv2.subtract(stylized_luma, source_luma, dtype=cv2.CV_16S)
-    weights = compute_brightness_weights(get_size(source), opacity, visibility)
     size = get_size(weights)
     weighted_sum, weight_sum = (
         cv2.GaussianBlur(values, (0, 0), _BRIGHTNESS_SIGMA * min(size))
