@@ -34,8 +34,13 @@ type Group = dict[RegionKey, Region]  # the regions that share a step
 class InferenceState:
     statistics: dict[tuple[RegionKey, ...], ArrayLike] = field(default_factory=dict)  # for each group
     colors: dict[RegionKey, ColorState] = field(default_factory=dict)
-    # Those of the last whole frame alone. A crop cannot measure them, so `statistics` keep moving toward these.
+    # Those of the last whole frame alone.
     measured_statistics: dict[tuple[RegionKey, ...], np.ndarray] = field(default_factory=dict)
+
+    def measure_drift(self) -> float:
+        """Return how far the statistics have yet to move, relative to their size."""
+        pairs = ((np.asarray(self.statistics[keys]), values) for keys, values in self.measured_statistics.items())
+        return max((float(np.abs(new - old).sum() / (np.abs(new).sum() or 1)) for old, new in pairs), default=0)
 
 
 class Scene(NamedTuple):
@@ -57,6 +62,8 @@ class RegionRenderer:
     ) -> tuple[Pixels, InferenceState]:
         """Return the blend of the regions, and the next state. What no step covers is the scene's image."""
         result, next_state, operations = scene.image, InferenceState(), area.operations
+        update = plan.partial_update
+        is_measuring = not update or update.is_whole
         coverage: np.ndarray | np.float32 = _MIN_COVERAGE
         for index, group in enumerate(_group_regions(area.regions)):
             model, keys = next(iter(group.values())).style.model, tuple(group)
@@ -64,17 +71,16 @@ class RegionRenderer:
             mask = reduce(np.add, masks) if masks else None
             coverage = coverage if mask is None else coverage + mask
             inputs = self._create_inputs(scene, area, group, plan, state, next_state)
-            boxes = plan.partial_update.boxes if plan.partial_update else [Box.from_size(area.size)]
+            boxes = [Box.from_size(area.size)] if is_measuring or not update else update.boxes
             is_croppable = operations is HOST_OPERATIONS and inputs.image is scene.image and can_crop(model, area.size)
             if mask is not None and is_croppable:
                 boxes = _fit_boxes(boxes, mask, area.size, model.manifest.spec.stride)
             for box in boxes:
                 is_whole = box.size == area.size
                 outputs = model.run_step(cropped := inputs if is_whole else _crop_inputs(inputs, box))
-                if not plan.partial_update:
-                    next_state.statistics[keys] = outputs.statistics
-                    if is_croppable:
-                        next_state.measured_statistics[keys] = _recover_statistics(inputs, outputs.statistics)
+                next_state.statistics[keys] = outputs.statistics
+                if is_croppable and is_measuring:
+                    next_state.measured_statistics[keys] = _recover_statistics(inputs, outputs.statistics)
                 stylized = operations.upload_array(outputs.image)
                 stylized = operations.restore_size(stylized, cropped.image, scene.image if is_whole else cropped.image)
                 if index and mask is not None:
@@ -85,6 +91,9 @@ class RegionRenderer:
                 else:
                     result = result.copy() if result is scene.image else result
                     result[box.slices] = stylized
+        measured = state.measured_statistics | next_state.measured_statistics
+        if update:  # the parts that are skipped would not follow a change of the statistics
+            return result, replace(state, measured_statistics=measured)
         return result, next_state
 
     def _create_inputs(
@@ -96,7 +105,7 @@ class RegionRenderer:
         state: InferenceState,
         next_state: InferenceState,
     ) -> StepInputs:
-        """Adds the group's colors to `next_state`, and in a partial update its statistics."""
+        """Adds the group's colors to `next_state`."""
         first, keys, update_rate = next(iter(group.values())), tuple(group), plan.update_rate
         model, noise = first.style.model, scene.noise.scale_offset(first.scale)
         masks = [_weight_mask(region.mask, area.visibility) for region in group.values()]
@@ -111,10 +120,7 @@ class RegionRenderer:
         else:
             style = self._prepare_cached(tuple((region.style, region.strength) for region in group.values()))
         statistics = _find_statistics(state, keys) if update_rate < 1 else None
-        if plan.partial_update and keys in state.statistics:
-            previous = np.asarray(state.statistics[keys])
-            measured = next_state.measured_statistics[keys] = state.measured_statistics.get(keys, previous)
-            statistics = next_state.statistics[keys] = previous + update_rate * (measured - previous)
+        if plan.partial_update and not plan.partial_update.is_whole:
             update_rate = 0.0
         image = area.operations.resize_image(scene.image, scale_size(area.size, first.scale))
         return StepInputs(image, style, noise, masks, statistics, update_rate, first.strength, first.match_color)

@@ -86,7 +86,12 @@ class FrameProcessor:
         normalized, preview = operations.normalize_exposure(reduced, exposure), normalize_exposure(preview, exposure)
         with self._measure_stage("motion"):
             temporal_plan, temporal_state = self._smoother.plan_frame(
-                preview, plan, settings.temporal_smoothing, elapsed_seconds, state.temporal
+                preview,
+                plan,
+                settings.temporal_smoothing,
+                elapsed_seconds,
+                state.temporal,
+                state.inference.measure_drift(),
             )
         with self._measure_stage("network"):
             scene = Scene(normalized, normalized if is_on_host else preview, track.noise)

@@ -12,7 +12,10 @@ from brushcam.models.protocol import StyleModel
 
 # Pixels of context around a box. With one cell more, a crop's output differs from a whole frame's by about 3 levels.
 BOX_MARGIN = 32
-MAX_PARTIAL_SECONDS = 0.35  # only a whole frame measures the content statistics
+MEASURING_SECONDS = 0.35  # from a change to the next whole frame, which alone measures the statistics
+# While the statistics are this far from the scene's they move, which changes every part, so nothing is skipped.
+START_DRIFT, STOP_DRIFT = 0.025, 0.01
+MAX_CHANGED_FRACTION = 0.8  # of the cells
 _CELL_SIDE = 16
 _MAX_UNCROPPED_PIXELS = 320 * 240  # up to this size, the margins would cost more than cropping saves
 _MAX_BOX_COVERAGE = 0.8  # of the frame
@@ -22,6 +25,7 @@ class PartialUpdate(NamedTuple):
     size: Size  # the inference size
     boxes: list[Box]  # disjoint; may be empty
     weights: np.ndarray  # in 0..1; 0 outside the boxes and at their inner edges, so there are no seams
+    is_whole: bool  # whether the network runs on the whole frame all the same
 
     def apply_to(self, previous: np.ndarray, current: np.ndarray) -> np.ndarray:
         """Return `previous`, with what has changed taken from `current`. The images may have any one size."""
@@ -41,10 +45,10 @@ def compute_grid_size(size: Size) -> Size:
     return scale_size(size, 1 / _CELL_SIDE)
 
 
-def plan_partial_update(changed_cells: np.ndarray, size: Size, stride: int) -> PartialUpdate | None:
-    """Return None if the whole frame is as fast. Boxes start at multiples of `stride`, to be sampled like the frame."""
+def plan_partial_update(changed_cells: np.ndarray, size: Size, stride: int, is_measuring_due: bool) -> PartialUpdate:
+    """Boxes start at multiples of `stride`, where a network samples them like the frame."""
     cells = cv2.dilate(changed_cells.view(np.uint8), np.ones((3, 3), np.uint8))
     boxes = find_component_boxes(cells, size, BOX_MARGIN, stride)
-    if sum(box.area for box in boxes) > _MAX_BOX_COVERAGE * size[0] * size[1]:
-        return None
-    return PartialUpdate(size, boxes, cv2.resize(cells.astype(np.float32), scale_size(get_size(cells), 4)))
+    is_whole = is_measuring_due or sum(box.area for box in boxes) > _MAX_BOX_COVERAGE * size[0] * size[1]
+    weights = cv2.resize(cells.astype(np.float32), scale_size(get_size(cells), 4))
+    return PartialUpdate(size, boxes, weights, is_whole)

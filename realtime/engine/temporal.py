@@ -17,7 +17,10 @@ from brushcam.core.frame import Size
 from brushcam.engine.areas import AreaPlan
 from brushcam.engine.regions import Region, RegionKey
 from brushcam.engine.skipping import (
-    MAX_PARTIAL_SECONDS,
+    MAX_CHANGED_FRACTION,
+    MEASURING_SECONDS,
+    START_DRIFT,
+    STOP_DRIFT,
     PartialUpdate,
     can_crop,
     compute_grid_size,
@@ -56,7 +59,8 @@ class TemporalState:
     preview: np.ndarray | None = None  # each part as it was when it was last stylized
     accumulated_decay: float = 0.0
     changed_frame_count: int = 0  # the consecutive frames with new settings, which the previous output lags
-    partial_seconds: float = 0.0  # since the last frame that was stylized whole
+    partial_seconds: float = 0.0  # since the first change after the last whole frame
+    is_settled: bool = True  # whether the statistics are close enough to the scene's to be held
 
 
 class TemporalPlan(NamedTuple):
@@ -73,9 +77,18 @@ class TemporalSmoother:
         self._get_estimator = lru_cache(8)(lambda size: MotionEstimator())
 
     def plan_frame(
-        self, preview: np.ndarray, area: AreaPlan, smoothing: float, elapsed_seconds: float, state: TemporalState | None
+        self,
+        preview: np.ndarray,
+        area: AreaPlan,
+        smoothing: float,
+        elapsed_seconds: float,
+        state: TemporalState | None,
+        drift: float,
     ) -> tuple[TemporalPlan, TemporalState | None]:
-        """`smoothing` is in 0..1, and `elapsed_seconds` is the time since the frame that `state` comes from."""
+        """`smoothing` is in 0..1, and `elapsed_seconds` is the time since the frame that `state` comes from.
+
+        `drift` is from `InferenceState.measure_drift`.
+        """
         if not smoothing:
             return TemporalPlan(), None
         thumbnail, preview = create_thumbnail(preview, area.size), cv2.GaussianBlur(preview, (3, 3), 0)
@@ -109,16 +122,20 @@ class TemporalSmoother:
         # Where things move, the output decays fast enough to follow a fade, and refreshing it would add flicker.
         retention *= 1 - refresh * (1 - motion.normalized_magnitude if is_fade else 1)
 
-        update, partial_seconds = None, state.partial_seconds + elapsed_seconds
-        if not refresh and partial_seconds < MAX_PARTIAL_SECONDS and _can_skip(area):
-            grid_size = compute_grid_size(area.size)
-            cells = find_changed_cells(previous, preview, motion.flow, grid_size)
-            cells |= reduce_to_cells(mask_change > _MIN_MASK_CHANGE, grid_size)
-            stride = max(region.style.model.manifest.spec.stride for region in area.regions.values())
-            update = plan_partial_update(cells, area.size, stride)
-        if update:
-            preview = update.apply_to(previous, preview)
-            next_state = replace(next_state, preview=preview, partial_seconds=partial_seconds)
+        is_settled = drift < (START_DRIFT if state.is_settled else STOP_DRIFT)
+        next_state = replace(next_state, is_settled=is_settled)
+        if refresh or not is_settled or not _can_skip(area):
+            return TemporalPlan(update_rate, motion.flow, retention), next_state
+        grid_size = compute_grid_size(area.size)
+        cells = find_changed_cells(previous, preview, motion.flow, grid_size)
+        cells |= reduce_to_cells(mask_change > _MIN_MASK_CHANGE, grid_size)
+        if cells.mean() > MAX_CHANGED_FRACTION:
+            return TemporalPlan(update_rate, motion.flow, retention), next_state
+        partial_seconds = state.partial_seconds + elapsed_seconds if state.partial_seconds or cells.any() else 0
+        stride = max(region.style.model.manifest.spec.stride for region in area.regions.values())
+        update = plan_partial_update(cells, area.size, stride, partial_seconds > MEASURING_SECONDS)
+        preview, partial_seconds = update.apply_to(previous, preview), 0 if update.is_whole else partial_seconds
+        next_state = replace(next_state, preview=preview, partial_seconds=partial_seconds)
         return TemporalPlan(update_rate, motion.flow, retention, update), next_state
 
 

@@ -103,7 +103,9 @@ class TensorCanvas:
 
     def read_preview(self, box: Box, size: Size) -> np.ndarray:
         planes = self._pixels[box.slices].permute(2, 0, 1)[None].float()
-        reduced = functional.interpolate(planes, size[::-1], mode="area")
+        while planes.shape[3] >= 2 * size[0] and planes.shape[2] >= 2 * size[1]:  # as `resize_image`
+            planes = functional.interpolate(planes, [side // 2 for side in planes.shape[2:]], mode="bilinear")
+        reduced = functional.interpolate(planes, size[::-1], mode="bilinear")
         return reduced[0].round().byte().permute(1, 2, 0).contiguous().cpu().numpy()
 
     def start_output(self, image: Array) -> None:

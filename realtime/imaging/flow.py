@@ -15,6 +15,7 @@ from brushcam.imaging.resize import get_size, resize_image, scale_size
 _THUMBNAIL_PIXELS = 320 * 180
 _MIN_SIDE = 32  # DIS needs room for its pyramid
 _MIN_DISPLACEMENT = 0.04  # thumbnail pixels; less camera motion counts as none
+_FULL_DISPLACEMENT = 0.25  # from which a pixel counts as moving; with less, the shaking of a tripod would pulse
 _ERROR_WINDOW = (7, 7)
 _MIN_TEXTURE_CHANGE = 0.75  # 8-bit levels; rounding and sensor noise stay below this
 _MIN_TEXTURED_WIDTH = 0.5  # of the frame
@@ -44,8 +45,8 @@ class Motion:
 
     @cached_property
     def normalized_magnitude(self) -> np.ndarray:
-        """The flow's magnitude, scaled to 0..1 so that it saturates at the smallest displacement that counts."""
-        return np.minimum(self.magnitude / _MIN_DISPLACEMENT, 1)
+        """The flow's magnitude in 0..1."""
+        return np.minimum(self.magnitude / _FULL_DISPLACEMENT, 1)
 
 
 def compute_thumbnail_size(size: Size) -> Size:
@@ -140,7 +141,7 @@ def _estimate_camera_motion(flow: np.ndarray, previous: np.ndarray, current: np.
         shifted_error = cv2.norm(_shift_image(previous, median), current, cv2.NORM_L1, is_beside)
         if shifted_error >= _MAX_CONFIRMING_ERROR * cv2.norm(previous, current, cv2.NORM_L1, is_beside):
             return no_motion
-    return median
+    return median * min(1, float(np.hypot(*median)) / _FULL_DISPLACEMENT)  # a slow drift then arrives without a jolt
 
 
 def _shift_image(image: np.ndarray, shift: np.ndarray) -> np.ndarray:
