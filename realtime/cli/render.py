@@ -209,4 +209,4 @@ def _choose_image_suffix(source: Path) -> str:
     suffix = source.suffix.lower()
     if suffix in WRITABLE_SUFFIXES:
         return suffix
-    return ".jpg" if suffix in IMAGE_SUFFIXES else ".png"
+    return ".jpg" if suffix in (".heic", ".heif", ".jfif") else ".png"

@@ -100,12 +100,13 @@ def check_output(
             raise BrushcamError(f"cannot write {path}: there is no directory {path.parent}")
         if not os.access(path.parent, os.W_OK):
             raise BrushcamError(f"cannot write {path}: the directory is read-only")
-        if not path.exists():
+        try:
+            path.stat()  # unlike `exists`, it reports a name that is too long
+        except FileNotFoundError:
             return
-        if path.is_dir():
-            raise BrushcamError(f"cannot write {path}: it is a directory")
         if not path.is_file():
-            raise BrushcamError(f"cannot write {path}: it is not a regular file")
+            kind = "a directory" if path.is_dir() else "not a regular file"
+            raise BrushcamError(f"cannot write {path}: it is {kind}")
         check_not_inputs([path], inputs)
         if not overwrite:
             raise OutputExistsError(f"{path} already exists: {advice}")
@@ -163,7 +164,7 @@ def commit_file(partial: Path, path: Path, overwrite: bool) -> None:
     check_output(path, overwrite)
     with wrap_errors(f"cannot write {path}"):
         with partial.open("r+b") as file:
-            os.fsync(file.fileno())  # a network file system may report a full disk only here
+            sync_descriptor(file.fileno())  # a network file system may report a full disk only here
         _copy_permissions(path, partial)
         partial.replace(path)
 
@@ -175,12 +176,22 @@ def write_private_text(path: Path, text: str) -> None:
         file.write(text)
 
 
+def sync_descriptor(descriptor: int) -> None:
+    """Make a file's data survive a power cut."""
+    os.fsync(descriptor)
+    if sys.platform == "darwin":  # where `fsync` leaves the data in the drive's cache
+        import fcntl
+
+        with suppress(OSError):  # network file systems do not support it
+            fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+
+
 def sync_directory(path: Path) -> None:
     """Make the renames in `path` survive a power cut. Windows and some network file systems have no such call."""
     with suppress(OSError):
         descriptor = os.open(path, os.O_RDONLY)
         try:
-            os.fsync(descriptor)
+            sync_descriptor(descriptor)
         finally:
             os.close(descriptor)
 

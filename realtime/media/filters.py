@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import av
+import numpy as np
 from av.filter import Graph
 
 
@@ -29,3 +30,8 @@ def format_video_source(frame: av.VideoFrame, time_base: object) -> str:
         f"buffer=video_size={frame.width}x{frame.height}:pix_fmt={frame.format.name}:time_base={time_base}"
         f":colorspace={int(frame.colorspace)}:range={int(frame.color_range)}"
     )
+
+
+def wrap_image(image: np.ndarray) -> av.VideoFrame:
+    """`image` is HxWx3 or HxWx4 uint8."""
+    return av.VideoFrame.from_numpy_buffer(np.ascontiguousarray(image), "rgba" if image.shape[2] == 4 else "rgb24")

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, get_args
 
-from brushcam.core.errors import InvalidArgumentError
+from brushcam.core.errors import BrushcamError, InvalidArgumentError
 from brushcam.core.frame import Size
 from brushcam.core.validation import check_number
 
@@ -13,6 +13,8 @@ Codec = Literal["h264", "hevc", "av1", "vp9", "prores", "prores4444", "ffv1"]
 PRORES_CODECS = ("prores", "prores4444")
 DEFAULT_QUALITY = 70
 MAX_QUALITY = 100
+MAX_FRAME_PIXELS = 8192 * 8192
+MAX_IMAGE_PIXELS = 260_000_000
 _MAX_FRAME_THREADED_PIXELS = 2560 * 1440  # at 4K, each frame that x264 looks ahead or encodes takes 20 to 70 MB
 
 
@@ -180,3 +182,8 @@ def choose_default_suffix(source: Path, codec: str | None) -> str:
     return next(
         suffix for suffix in suffixes if suffix in CONTAINERS and (codec is None or codec in CONTAINERS[suffix].codecs)
     )
+
+
+def check_pixel_count(name: Path | str, width: int, height: int, max_pixels: int) -> None:
+    if width * height > max_pixels:
+        raise BrushcamError(f"{name} is {width}x{height}, over the limit of {max_pixels // 10**6} megapixels")

@@ -14,7 +14,7 @@ import av
 from av.packet import PacketSideData, packet_sidedata_type_from_literal
 
 from brushcam.core.errors import BrushcamError
-from brushcam.core.files import RESTART_ADVICE
+from brushcam.core.files import RESTART_ADVICE, sync_descriptor
 from brushcam.media.timeline import to_fraction
 
 _NO_TIMESTAMP = -(2**63)
@@ -103,7 +103,7 @@ class PacketJournal:
     def sync_file(self) -> None:
         """Make the packets survive a power cut."""
         self._file.flush()
-        os.fsync(self._file.fileno())
+        sync_descriptor(self._file.fileno())
 
     def close(self) -> None:
         with suppress(OSError):  # it repeats a failed write, and what was synced is safe

@@ -1,9 +1,11 @@
 """Reading a video: its frames with their timestamps, and the packets of its other tracks."""
 
 import gc
+import io
+import re
 from collections import deque
 from collections.abc import Generator, Iterator
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from fractions import Fraction
 from functools import cached_property
 from itertools import chain
@@ -12,25 +14,24 @@ from typing import Any, Self
 
 import av
 import numpy as np
+from av.container import InputContainer
 from av.stream import Disposition
 from av.subtitles.stream import SubtitleStream
-from av.video.codeccontext import VideoCodecContext
 
 from brushcam.core.errors import BrushcamError, wrap_errors
-from brushcam.core.files import PIPE, PathLike, check_input, get_local_path, get_standard_descriptor, is_url
-from brushcam.core.frame import Frame, FramePosition, Size
+from brushcam.core.files import PIPE, PathLike, check_input, get_local_path, get_standard_descriptor
+from brushcam.core.frame import Frame, Size
 from brushcam.media.decode.clock_jumps import ClockJumpRemover
+from brushcam.media.decode.decoders import choose_decoder, find_accelerator
 from brushcam.media.decode.display import DisplayConverter, read_geometry
 from brushcam.media.decode.excerpts import PacketIndex
-from brushcam.media.decode.gop_skipping import GopSkipper
-from brushcam.media.decode.hardware import find_accelerator
-from brushcam.media.decode.seeking import demux_from_keyframe
+from brushcam.media.decode.seeking import GopSkipper, seek_by_demuxing
+from brushcam.media.formats import MAX_FRAME_PIXELS, check_pixel_count
 from brushcam.media.images.animation import ANIMATION_DEMUXERS, read_play_count
 from brushcam.media.integrity.damage import DamageDetector
 from brushcam.media.protocols import Chunk
-from brushcam.media.timeline import MAX_SNAP, MIN_GAP, FrameTiming, Timeline, can_snap, to_fraction
+from brushcam.media.timeline import MIN_GAP, FrameTiming, OutputTimeline, to_fraction
 
-MAX_VIDEO_SIDE = 8192  # of a square; any shape up to that area is accepted
 MAX_FRAME_RATE = 240
 _STANDARD_INPUT = "standard input"
 _NETWORK_TIMEOUT_SECONDS = 5
@@ -38,8 +39,8 @@ _MAX_PENDING_PACKETS = 256
 _INTERLEAVE_SECONDS = 2  # how far a file's other tracks may lag its video
 _SEEK_MARGIN_SECONDS = 10  # for formats with no index, where a seek lands between keyframes
 _MAX_TIMESTAMP_CORRECTION = Fraction(1, 2)  # seconds; a larger one may also move the frames after a keyframe
-_REMUXED_STREAM_TYPES = (av.AudioStream, SubtitleStream)
-_ALPHA_DECODERS = {"vp8": "libvpx", "vp9": "libvpx-vp9"}  # FFmpeg's own decoders discard the alpha channel
+# FFmpeg takes such a path for a sequence of still images, whatever the file holds.
+_PATTERN_LIKE_PATH = re.compile(r".*[%*?{].*\.(gif|webp|png|avif|jpe?g|bmp|tiff?|exr)", re.IGNORECASE | re.DOTALL)
 
 
 class VideoReader:
@@ -66,81 +67,32 @@ class VideoReader:
         # PyAV's closed decoders and filters are in reference cycles, and their native memory does not trigger the
         # garbage collector. Those of a looping file or a batch would accumulate.
         gc.collect()
-        self._is_preview = is_preview
-        self._can_seek = can_seek
-        self.packet_index = packet_index
-        self._skip_timestamp: Fraction | float = 0
-        self._gop_skipper: GopSkipper | None = None
-        self._has_irregular_timestamps = False
-        self.skipped_frame_count = 0  # decoded before the first frame of the range
         self.name = _STANDARD_INPUT if source == PIPE else str(source)
         self.path = get_local_path(source)
-        if self.path:
-            check_input(self.path)
-        # The prefix stops FFmpeg from parsing the text before a colon in a file name as a protocol.
-        address = f"file:{self.path}" if self.path else source
-        if source == PIPE:
-            address = f"pipe:{get_standard_descriptor('input')}"
-        try:
-            timeout = _NETWORK_TIMEOUT_SECONDS if is_url(source) and not self.path else None
-            self.container = av.open(str(address), timeout=timeout, hwaccel=find_accelerator(device))
-        except av.InvalidDataError as error:
-            raise BrushcamError(f"{self.name} is not a video, or is damaged or truncated") from error
-        except (av.FFmpegError, OSError) as error:
-            raise BrushcamError(f"cannot open {self.name}: {error.strerror}") from error
-        try:
-            self._read_first_frame(Fraction(start).limit_denominator(), duration)
-        except BaseException:
-            self.container.close()
-            raise
-
-    def _read_first_frame(self, start: Fraction, duration: float | None) -> None:
-        self.stream = self._choose_stream()
-        check_frame_size(self.name, self.stream.cctx.width, self.stream.cctx.height)
-        self.codec = self.stream.cctx.codec.canonical_name  # as in `formats.Codec`, if it is one of those
-        if self.codec == "prores" and "444" in (self.stream.cctx.pix_fmt or ""):
-            self.codec = "prores4444"
-        self._decoder = self._choose_decoder()
-        self._decoder.thread_type = "AUTO"
-        self.display = DisplayConverter(read_geometry(self.stream))
-        if self.packet_index:
-            self.packet_index.attach_decoder(self._decoder, self.display)
+        self.packet_index = packet_index
+        self.skipped_frame_count = 0  # decoded before the first frame of the range
+        self.previous_frame_seconds: Fraction | None = None  # the source time of the last of those
         self.has_alpha_channel = False  # whether the pixel format has one; every frame may still be opaque
-        rates = self.stream.guessed_rate, self.stream.average_rate
-        self.frame_rate = next(
-            (to_fraction(frame_rate) for frame_rate in rates if frame_rate and frame_rate <= MAX_FRAME_RATE),
-            Fraction(30),
-        )
-        first_timestamp = Fraction(self.container.start_time or 0, av.time_base)
-        self._video_start = max(first_timestamp, (self.stream.start_time or 0) * to_fraction(self.stream.time_base))
-        max_duration = None if duration is None else Fraction(duration).limit_denominator()
-        may_jump = bool(self.container.format.flags & av.format.Flags.ts_discont.value)
-        self.timeline = Timeline(first_timestamp, start, max_duration, may_jump)
-        declared_seconds = self.container.duration / av.time_base - start if self.container.duration else None
-        # Of the whole source. A clock that may jump makes the declared duration unreliable.
-        self.source_seconds = (
-            self.container.duration / av.time_base if self.container.duration and not may_jump else None
-        )
-        self.expected_seconds = min(
-            (limit for limit in (declared_seconds, duration) if limit and limit > 0), default=None
-        )
-        # Standard input may be redirected from a regular file.
-        path = Path("/dev/stdin") if self.name == _STANDARD_INPUT and not self.path else self.path
-        regular_path = path if path and path.is_file() else None
-        is_animation = self.container.format.name in ANIMATION_DEMUXERS
-        self._animation_path = self.path if is_animation and regular_path else None
-        self.play_count = read_play_count(self._animation_path) if self._animation_path else 0  # 0 is infinite
-        self._damage = DamageDetector(self.name, regular_path, self.container, self.stream, self.timeline)
-        self.previous_frame_seconds: Fraction | None = None  # the source time of the last frame before the range
-        self._decoder_generator: Any = self._decode_chunks()
-        leading_chunks = []
-        for chunk in self._decoder_generator:
-            leading_chunks.append(chunk)
-            if chunk.frame:
-                self.size: Size = chunk.frame.size
-                self._chunks = chain(leading_chunks, self._decoder_generator)
-                return
-        raise BrushcamError(f"{self.name} has no frames" + (f" after {float(start):g} s" if start else ""))
+        self._skip_timestamp: Fraction | float = 0
+        self._gop_skipper: GopSkipper | None = None
+        self._has_irregular_timestamps = self._has_decoded_frame = False
+        self._track_ends: dict[int, Fraction] = {}
+        self._chunk_timestamps: deque[int] = deque()  # of AVI packets whose frames the decoder has not returned
+        with ExitStack() as stack:
+            self.container = stack.enter_context(self._open_container(source, device))
+            self._open_stream(start, duration)
+            self._packets = self._seek_packets(0 if is_preview else _SEEK_MARGIN_SECONDS, can_seek)
+            self._decoder_generator: Any = self._decode_chunks()
+            leading_chunks: list[Chunk] = []
+            for chunk in self._decoder_generator:
+                leading_chunks.append(chunk)
+                if chunk.frame:
+                    break
+            else:
+                raise BrushcamError(f"{self.name} has no frames" + (f" after {float(start):g} s" if start else ""))
+            stack.pop_all()
+        self.size: Size = chunk.frame.size
+        self._chunks = chain(leading_chunks, self._decoder_generator)
 
     def __enter__(self) -> Self:
         return self
@@ -159,7 +111,7 @@ class VideoReader:
     @property
     def is_regular(self) -> bool:
         """Whether the frames so far would be the same, with the same times, if decoding began at any keyframe."""
-        has_stored_timestamps = not (self.timeline.may_jump or self.container.format.name == "avi")
+        has_stored_timestamps = not (self._may_jump or self._is_avi)
         return has_stored_timestamps and not (self._has_irregular_timestamps or self._damage.undecodable_count)
 
     def skip_to(self, timestamp: Fraction | float, is_regular: bool = False) -> None:
@@ -178,6 +130,51 @@ class VideoReader:
     def read_frames(self) -> Iterator[Frame]:
         return (chunk.frame for chunk in self.read_chunks() if chunk.frame)
 
+    def _open_container(self, source: PathLike, device: str) -> InputContainer:
+        file: str | io.BytesIO = f"pipe:{get_standard_descriptor('input')}" if source == PIPE else str(source)
+        timeout = None if self.path or source == PIPE else _NETWORK_TIMEOUT_SECONDS
+        try:
+            if self.path:
+                check_input(self.path)
+                # The prefix stops FFmpeg from parsing the text before a colon in a file name as a protocol.
+                file = f"file:{self.path}"
+                file = io.BytesIO(self.path.read_bytes()) if _PATTERN_LIKE_PATH.fullmatch(file) else file
+            return av.open(file, "r", timeout=timeout, hwaccel=find_accelerator(device))
+        except av.InvalidDataError as error:
+            raise BrushcamError(f"{self.name} is not a video, or is damaged or truncated") from error
+        except (av.FFmpegError, OSError) as error:
+            raise BrushcamError(f"cannot open {self.name}: {error.strerror}") from error
+
+    def _open_stream(self, start: float, duration: float | None) -> None:
+        container = self.container
+        self.stream = stream = self._choose_stream()
+        check_pixel_count(self.name, stream.cctx.width, stream.cctx.height, MAX_FRAME_PIXELS)
+        self.codec = stream.cctx.codec.canonical_name  # as in `formats.Codec`, if it is one of those
+        if self.codec == "prores" and "444" in (stream.cctx.pix_fmt or ""):
+            self.codec = "prores4444"
+        self._decoder = choose_decoder(stream)
+        self._decoder.thread_type = "AUTO"
+        self.display = DisplayConverter(read_geometry(stream))
+        if self.packet_index:
+            self.packet_index.attach_decoder(self._decoder, self.display)
+        rates = map(to_fraction, (stream.guessed_rate, stream.average_rate))
+        self.frame_rate = next((rate for rate in rates if 0 < rate <= MAX_FRAME_RATE), Fraction(30))
+        self._first_timestamp = Fraction(container.start_time or 0, av.time_base)
+        self.timeline = OutputTimeline(self._first_timestamp, self.frame_rate, start, duration)
+        self.timeline.video_start = max(self._first_timestamp, (stream.start_time or 0) * to_fraction(stream.time_base))
+        self._may_jump = bool(container.format.flags & av.format.Flags.ts_discont.value)
+        self._is_avi = container.format.name == "avi"
+        declared_seconds = (container.duration or 0) / av.time_base
+        # Of the whole source. A clock that may jump makes the declared duration unreliable.
+        self.source_seconds = None if self._may_jump else declared_seconds or None
+        limits = declared_seconds - start, duration or 0
+        self.expected_seconds = min((limit for limit in limits if limit > 0), default=None)
+        path = self.path or (Path("/dev/stdin") if self.name == _STANDARD_INPUT else None)  # it may be redirected
+        regular_path = path if path and path.is_file() else None
+        self._animation_path = self.path if regular_path and container.format.name in ANIMATION_DEMUXERS else None
+        self.play_count = read_play_count(self._animation_path) if self._animation_path else 0  # 0 is infinite
+        self._damage = DamageDetector(self.name, regular_path, self.stream, self.timeline, self._may_jump)
+
     def _choose_stream(self) -> av.VideoStream:
         streams = self.container.streams
         video_streams = [stream for stream in streams.video if not stream.disposition & Disposition.attached_pic]
@@ -191,165 +188,130 @@ class VideoReader:
             raise BrushcamError(f"{self.name} uses a video codec that cannot be decoded")
         return chosen
 
-    def _choose_decoder(self) -> VideoCodecContext:
-        context = self.stream.cctx
-        has_alpha_tag = any(key.lower() == "alpha_mode" and value != "0" for key, value in self.stream.metadata.items())
-        if not (has_alpha_tag and context.name in _ALPHA_DECODERS):
-            return context
-        decoder = av.CodecContext.create(_ALPHA_DECODERS[context.name], "r")
-        assert isinstance(decoder, VideoCodecContext)
-        for name in ("colorspace", "color_range", "color_primaries", "color_trc"):
-            setattr(decoder, name, getattr(context, name))
-        return decoder
+    def _seek_packets(self, margin_seconds: int, can_seek: bool) -> Iterator[av.Packet]:
+        """Return the packets from a keyframe before the start, or all of them, on a clock with no jumps."""
+        time = self.timeline.origin - margin_seconds
+        can_seek = can_seek and self.timeline.start > margin_seconds and bool(self.path and self.path.is_file())
+        packets = self.container.demux()
+        if self._may_jump:  # a time depends on every jump before it
+            packets = ClockJumpRemover(self.stream, self.frame_rate).shift_packets(packets)
+            packets = seek_by_demuxing(packets, self.stream, time) if can_seek else packets
+        elif can_seek:
+            with wrap_errors(f"cannot seek in {self.name}", av.FFmpegError):
+                self.container.seek(int(time * av.time_base))
+        return packets
 
     def _decode_chunks(self) -> Iterator[Chunk]:
-        display = self.display
+        timeline, display = self.timeline, self.display
         timings: deque[FrameTiming] = deque()
-        pending_packets: list[av.Packet] = []
-        # With their times and durations. Snapping to the first or the last frame decides whether these are kept.
-        deferred_packets: list[tuple[av.Packet, Fraction, Fraction]] = []
-        last_time = None
+        # With their times. They wait while the first or the last frame may still move a boundary of the range.
+        deferred_packets: deque[tuple[av.Packet, Fraction]] = deque()
         skipped: tuple[av.VideoFrame, FrameTiming] | None = None
-        max_duration = self.timeline.max_duration  # selects the frames, so it excludes the last frame's extension
 
-        def add_packet(packet: av.Packet, time: Fraction, duration: Fraction) -> None:
-            if last_time is None or self.timeline.is_past_end(time):
-                if time + duration > -MAX_SNAP and not self.timeline.is_past_end(time - MAX_SNAP):
-                    deferred_packets.append((packet, time, duration))
-            elif self.timeline.retime_packet(packet, time, duration):
-                pending_packets.append(packet)
-
-        def release_packets(shift: Fraction) -> None:
-            entries = deferred_packets[:]
-            deferred_packets.clear()
-            for packet, time, duration in entries:
-                add_packet(packet, time + shift, duration)
-
-        def create_chunks(images: Iterator[np.ndarray]) -> Iterator[Chunk]:
-            for image in images:
-                packets = pending_packets[:]
-                pending_packets[:] = []
-                self.has_alpha_channel |= image.shape[2] == 4
-                yield Chunk(timings.popleft().create_frame(image), packets)
+        def create_chunk(image: np.ndarray | None = None, is_last: bool = False) -> Chunk:
+            packets = []
+            limit = timeline.requested_end - timeline.max_snap
+            while deferred_packets and timeline.last_timing and (is_last or deferred_packets[0][1] < limit):
+                packet, time = deferred_packets.popleft()
+                if timeline.retime_packet(packet, time):
+                    packets.append(packet)
+            self.has_alpha_channel |= image is not None and image.shape[2] == 4
+            return Chunk(None if image is None else timings.popleft().create_frame(image), packets)
 
         is_trimmed = False
         is_piped_mp4 = self.name == _STANDARD_INPUT and "mp4" in self.container.format.name
         with wrap_errors(f"cannot read {self.name}" + " (most MP4s cannot be piped)" * is_piped_mp4, av.FFmpegError):
             for item in self._decode_packets():
+                time, duration = self._read_interval(item)
                 if isinstance(item, av.Packet):
-                    add_packet(item, *self.timeline.map_packet(item))
-                    if len(pending_packets) >= _MAX_PENDING_PACKETS:
-                        yield Chunk(None, pending_packets[:])
-                        pending_packets.clear()
+                    if timeline.origin - duration - _INTERLEAVE_SECONDS < time < timeline.end + timeline.max_snap:
+                        deferred_packets.append((item, time))
+                    if len(deferred_packets) >= _MAX_PENDING_PACKETS:
+                        yield create_chunk()
                     continue
                 if self.packet_index:
                     self.packet_index.add_frame(item)
-                time, duration = self._get_timing(item)
-                if max_duration is not None and time >= max_duration:
+                if timeline.is_before_start(time, duration):
+                    self.skipped_frame_count += not timeline.last_timing
+                    self.previous_frame_seconds = time - self._first_timestamp
+                    continue
+                if not (timing := timeline.select_frame(time, duration)):
                     is_trimmed = True
-                    if time >= max_duration + _INTERLEAVE_SECONDS:
+                    if time >= timeline.requested_end + _INTERLEAVE_SECONDS:
                         break
                     continue
-                if self.timeline.start and time + duration <= MIN_GAP:
-                    self.skipped_frame_count += last_time is None
-                    self.previous_frame_seconds = self.timeline.start + time
-                    continue
-                shift = Fraction(0)
-                if can_snap(duration, self.frame_rate):
-                    if last_time is None:
-                        shift = self.timeline.snap_start(time)
-                        time += shift
-                        max_duration = self.timeline.max_duration
-                    self.timeline.snap_end(time + duration)
-                clipped_seconds = self.timeline.get_clipped_seconds(time)
-                time, end = self.timeline.clip_interval(time, duration)
-                last_time = time if last_time is None else max(time, last_time + MIN_GAP)
-                self._has_irregular_timestamps |= item.pts is None or last_time - time > _MAX_TIMESTAMP_CORRECTION
-                release_packets(shift)
-                duration = max(end - last_time, MIN_GAP)
-                seconds = self.timeline.origin + last_time - clipped_seconds - self._video_start
-                timing = FrameTiming(last_time, duration, clipped_seconds, FramePosition(seconds, self.frame_rate))
+                correction = timing.timestamp - max(time, timeline.origin) + timeline.origin
+                self._has_irregular_timestamps |= item.pts is None or correction > _MAX_TIMESTAMP_CORRECTION
                 if self.packet_index:
                     self.packet_index.select_frame(timing)
-                self._damage.add_frame(last_time, duration, item.is_corrupt)
-                check_frame_size(self.name, item.width, item.height)
-                if last_time < self._skip_timestamp:
+                self._damage.add_frame(timing.timestamp, timing.duration, item.is_corrupt)
+                check_pixel_count(self.name, item.width, item.height, MAX_FRAME_PIXELS)
+                if timing.timestamp < self._skip_timestamp:
                     skipped = item, timing
                     display.skip_frame(item)
-                    yield Chunk(None, pending_packets[:])
-                    pending_packets.clear()
+                    yield create_chunk()
                     continue
                 # Deinterlacing needs the previous frame.
                 for decoded, decoded_timing in filter(None, (skipped, (item, timing))):
                     timings.append(decoded_timing)
-                    yield from create_chunks(display.convert_frame(decoded))
+                    yield from map(create_chunk, display.convert_frame(decoded))
                 skipped = None
-            yield from create_chunks(display.flush())
-            yield Chunk(None, pending_packets)
+            yield from map(create_chunk, display.flush())
+            yield create_chunk(is_last=True)
             self._damage.report_damage(is_trimmed)
 
     def _decode_packets(self) -> Iterator[av.VideoFrame | av.Packet]:
-        has_decoded_frame = False
-        for packet in self._demux_packets():
-            self._damage.add_packet(packet)
-            if packet.stream is self.stream:
-                packets = self._gop_skipper.select_packets(packet) if self._gop_skipper else [packet]
-                if len(packets) > 1:  # decoding restarts at a keyframe
-                    self._decoder.flush_buffers()
-                    self._damage.skip_frames()
-                    has_decoded_frame = False
-                for selected in packets:
-                    if self.packet_index:
-                        self.packet_index.add_packet(selected)
-                    try:
-                        frames = self._decoder.decode(selected)
-                    except av.FFmpegError:
-                        self._damage.undecodable_count += has_decoded_frame  # a recording may begin between keyframes
-                        continue
-                    has_decoded_frame |= bool(frames)
-                    yield from frames
-            elif packet.size and isinstance(packet.stream, _REMUXED_STREAM_TYPES):
-                yield packet
-
-    def _seek_packets(self) -> Iterator[av.Packet]:
-        """Return the packets from a keyframe before the start, or all of them, on a clock with no jumps."""
-        margin = 0 if self._is_preview else _SEEK_MARGIN_SECONDS
-        if self._can_seek and self.timeline.start > margin and self.path and self.path.is_file():
-            seconds = self.timeline.origin - margin
-            with wrap_errors(f"cannot seek in {self.name}", av.FFmpegError):
-                if self.timeline.may_jump:
-                    return demux_from_keyframe(self.container, self.stream, self.frame_rate, self.path, float(seconds))
-                self.container.seek(int(seconds * av.time_base))
-        packets = self.container.demux()
-        if self.timeline.may_jump:
-            return ClockJumpRemover(self.stream, self.frame_rate).shift_packets(packets)
-        return packets
-
-    def _demux_packets(self) -> Iterator[av.Packet]:
+        """Yield the video's frames, and the packets of the audio and the subtitles."""
         try:
-            yield from self._seek_packets()
+            for packet in self._packets:
+                self._damage.add_packet(packet)
+                if packet.stream is self.stream:
+                    selected = self._gop_skipper.select_packets(packet) if self._gop_skipper else [packet]
+                    if len(selected) > 1:  # decoding restarts at a keyframe
+                        self._decoder.flush_buffers()
+                        self._damage.skip_frames()
+                        self._has_decoded_frame = False
+                    yield from chain.from_iterable(map(self._decode_packet, selected))
+                elif packet.size and isinstance(packet.stream, av.AudioStream | SubtitleStream):
+                    yield packet
         except av.InvalidDataError, av.BlockingIOError:  # MPEG-TS raises the latter when it cannot resynchronize
             if not self._damage.end_seconds:
                 raise
             raise BrushcamError(f"{self.name} is damaged: it stops at {self._damage.end_seconds:.1f} s") from None
 
-    def _get_timing(self, frame: av.VideoFrame) -> tuple[Fraction, Fraction]:
-        time_base = to_fraction(self.stream.time_base) or 1 / self.frame_rate
-        # AVI stores no presentation times, and those that FFmpeg generates are out of order with B-frames.
-        timestamp = frame.dts if self.container.format.name == "avi" else frame.pts
-        duration = (
-            frame.duration * time_base
-            if frame.duration and frame.duration * time_base > MIN_GAP
-            else 1 / self.frame_rate
-        )
-        return self.timeline.map_timestamp(
-            self.stream.index, None if timestamp is None else timestamp * time_base, duration
-        ), duration
+    def _decode_packet(self, packet: av.Packet) -> list[av.VideoFrame]:
+        if self.packet_index:
+            self.packet_index.add_packet(packet)
+        if self._is_avi and packet.dts is not None:
+            self._chunk_timestamps.append(packet.dts)
+        try:
+            frames = self._decoder.decode(packet)
+        except av.FFmpegError:
+            self._damage.undecodable_count += self._has_decoded_frame  # a recording may begin between keyframes
+            return []
+        self._has_decoded_frame |= bool(frames)
+        return frames
 
+    def _read_interval(self, item: av.VideoFrame | av.Packet) -> tuple[Fraction, Fraction]:
+        """Return the source time and the duration of the next `item`. With no timestamp it follows the previous one."""
+        if isinstance(item, av.Packet):
+            index, time_base, pts = item.stream_index, to_fraction(item.time_base), item.pts
+            duration = (item.duration or 0) * time_base
+        else:
+            index, time_base = self.stream.index, to_fraction(self.stream.time_base) or 1 / self.frame_rate
+            pts = self._pop_chunk_timestamp(item) if self._is_avi else item.pts
+            duration = (item.duration or 0) * time_base
+            duration = duration if duration > MIN_GAP else 1 / self.frame_rate
+        time = self._track_ends.get(index, self._first_timestamp) if pts is None else pts * time_base
+        self._track_ends[index] = time + duration
+        return time, duration
 
-def check_frame_size(name: str, width: int, height: int) -> None:
-    if width * height > MAX_VIDEO_SIDE**2:
-        raise BrushcamError(f"{name} is {width}x{height}, over the limit of {MAX_VIDEO_SIDE}x{MAX_VIDEO_SIDE}")
+    def _pop_chunk_timestamp(self, frame: av.VideoFrame) -> int | None:
+        """AVI stores no pts: the Nth frame is shown at the Nth chunk's time. `frame.dts` is `reorder_depth` later."""
+        timestamps, next_index = self._chunk_timestamps, self._decoder.reorder_depth + 1
+        while frame.dts is not None and len(timestamps) > next_index and timestamps[next_index] <= frame.dts:
+            timestamps.popleft()  # a chunk that gave no frame
+        return timestamps.popleft() if timestamps else None
 
 
 def has_transparent_frame(path: Path) -> bool:
@@ -361,8 +323,6 @@ def has_transparent_frame(path: Path) -> bool:
 
 def is_decodable(path: Path) -> bool:
     """Whether at least one frame decodes."""
-    try:
-        with VideoReader(path):
-            return True
-    except BrushcamError:
-        return False
+    with suppress(BrushcamError), VideoReader(path):
+        return True
+    return False

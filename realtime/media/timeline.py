@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from fractions import Fraction
+from math import inf
 from typing import NamedTuple
 
 import av
@@ -13,7 +14,7 @@ from brushcam.core.frame import Frame, FramePosition
 MIN_GAP = Fraction(1, 1000)  # seconds; the finest resolution that every container supports
 _AUDIO_PREROLL = Fraction(1, 20)  # seconds of audio before the start that a decoder needs; any more was trimmed
 _MAX_SNAP_INTERVALS = Fraction(3, 2)  # nominal frame intervals; over 1 because containers round timestamps
-MAX_SNAP = Fraction(1)  # seconds; a longer frame is clipped at any frame rate
+_MAX_SNAP_SECONDS = Fraction(1)
 
 
 class FrameTiming(NamedTuple):
@@ -36,78 +37,58 @@ def to_fraction(value: AVRational | Fraction) -> Fraction:
     return Fraction(value.numerator, value.denominator) if value else Fraction(0)
 
 
-def can_snap(duration: Fraction, frame_rate: Fraction) -> bool:
-    """Whether a range grows to include all of a frame of this `duration`, instead of clipping it."""
-    return duration <= min(_MAX_SNAP_INTERVALS / frame_rate, MAX_SNAP)
+class OutputTimeline:
+    """Selects the `duration` seconds from `start` of a source, and shifts their timestamps to begin at zero.
 
-
-class Timeline:
-    """Shifts timestamps so that `start` seconds after `first_timestamp` becomes zero, and ends them at `max_duration`.
-
-    If the source's clock `may_jump`, its timestamps must have passed through `ClockJumpRemover`.
+    Each boundary moves back to the timestamp of the frame that is shown then, so adjacent ranges share no frame. A
+    frame that is longer than `max_snap` is clipped instead. Arguments named `time` are on the source's clock.
     """
 
-    def __init__(
-        self, first_timestamp: Fraction, start: Fraction, max_duration: Fraction | None, may_jump: bool
-    ) -> None:
-        self.origin = first_timestamp + start
-        self.start = start
-        self.max_duration = max_duration
-        self.may_jump = may_jump
-        self._ends: dict[int, Fraction] = {}
+    def __init__(self, first_timestamp: Fraction, frame_rate: Fraction, start: float, duration: float | None) -> None:
+        self.video_start = first_timestamp  # to be set if another track begins before the video
+        self._frame_rate = frame_rate
+        self.start = Fraction(start).limit_denominator()
+        self.origin = first_timestamp + self.start
+        self.requested_end = inf if duration is None else self.origin + Fraction(duration).limit_denominator()
+        self.end = self.requested_end
+        self.max_snap = min(_MAX_SNAP_INTERVALS / frame_rate, _MAX_SNAP_SECONDS)
+        self.last_timing: FrameTiming | None = None
 
-    def map_timestamp(self, track_index: int, timestamp: Fraction | None, duration: Fraction) -> Fraction:
-        """Return the output time of a track's next item. One with no `timestamp` follows the previous one."""
-        time = self._ends.get(track_index, -self.start) if timestamp is None else timestamp - self.origin
-        self._ends[track_index] = time + duration
-        return time
+    def is_before_start(self, time: Fraction, duration: Fraction) -> bool:
+        return bool(self.start) and time + duration <= self.origin + MIN_GAP
 
-    def get_clipped_seconds(self, time: Fraction) -> Fraction:
-        """How much of an item at `time` is between the source's beginning and `start`."""
-        return min(max(-time, Fraction(0)), self.start)
+    def select_frame(self, time: Fraction, duration: Fraction) -> FrameTiming | None:
+        """Return the timing of the next frame that is not before the start, or None if it is past the end."""
+        previous, can_snap = self.last_timing, duration <= self.max_snap
+        if time >= self.requested_end or (previous and can_snap and time + duration > self.requested_end + MIN_GAP):
+            self.end = min(self.end, time)
+            return None
+        clipped_seconds = min(max(self.origin - time, Fraction(0)), self.start)
+        if can_snap:
+            self.end = max(self.end, time + duration)
+            if not previous:
+                self.origin -= clipped_seconds
+                self.start -= clipped_seconds
+                clipped_seconds = Fraction(0)
+        timestamp, end = self.clip_interval(time, time + duration)
+        timestamp = max(timestamp, previous.timestamp + MIN_GAP) if previous else timestamp
+        position = FramePosition(self.origin + timestamp - clipped_seconds - self.video_start, self._frame_rate)
+        self.last_timing = FrameTiming(timestamp, max(end - timestamp, MIN_GAP), clipped_seconds, position)
+        return self.last_timing
 
-    def snap_start(self, time: Fraction) -> Fraction:
-        """Move `start` back to `time` without moving the end, and return the seconds to add to times already mapped."""
-        shift = self.get_clipped_seconds(time)
-        self.origin -= shift
-        self.start -= shift
-        if self.max_duration is not None:
-            self.max_duration += shift
-        self._ends = {track_index: end + shift for track_index, end in self._ends.items()}
-        return shift
+    def clip_interval(self, time: Fraction, end_time: Fraction) -> tuple[Fraction, Fraction]:
+        """Return the part of an interval that is in the range, on the output's clock."""
+        return max(time, self.origin) - self.origin, Fraction(min(end_time, self.end)) - self.origin
 
-    def snap_end(self, end: Fraction) -> None:
-        """Extend `max_duration` to `end`, if that is later."""
-        if self.max_duration is not None:
-            self.max_duration = max(self.max_duration, end)
-
-    def is_past_end(self, time: Fraction) -> bool:
-        return self.max_duration is not None and time >= self.max_duration
-
-    def clip_interval(self, time: Fraction, duration: Fraction) -> tuple[Fraction, Fraction]:
-        """The start and end of what falls inside the output."""
-        return max(time, Fraction(0)), time + duration if self.max_duration is None else min(
-            time + duration, self.max_duration
-        )
-
-    def map_packet(self, packet: av.Packet) -> tuple[Fraction, Fraction]:
-        """Return the output time and the duration of the next audio or subtitle packet."""
-        assert packet.stream is not None
+    def retime_packet(self, packet: av.Packet, time: Fraction) -> bool:
+        """Move an audio or subtitle packet to the output's clock, and return whether any of it is in the range."""
         time_base = to_fraction(packet.time_base)
-        timestamp = None if packet.pts is None else packet.pts * time_base
-        duration = (packet.duration or 0) * time_base
-        if packet.stream.type == "audio":
-            return self.map_timestamp(packet.stream.index, timestamp, duration), duration
-        return (timestamp or 0) - self.origin, duration
-
-    def retime_packet(self, packet: av.Packet, time: Fraction, duration: Fraction) -> bool:
-        """Give `packet` the interval from `map_packet`, and return whether any of it falls inside the output."""
-        assert packet.stream is not None
-        time_base = to_fraction(packet.time_base)
-        if time + duration <= (0 if self.start else -_AUDIO_PREROLL) or self.is_past_end(time):
+        end_time = time + (packet.duration or 0) * time_base
+        if end_time <= self.origin - (0 if self.start else _AUDIO_PREROLL) or time >= self.end:
             return False
-        if packet.stream.type != "audio":
-            time, end = self.clip_interval(time, duration)
-            packet.duration = max(1, round((end - time) / time_base))
-        packet.pts = packet.dts = round(time / time_base)
+        timestamp = time - self.origin
+        if not isinstance(packet.stream, av.AudioStream):
+            timestamp, end = self.clip_interval(time, end_time)
+            packet.duration = max(1, round((end - timestamp) / time_base))
+        packet.pts = packet.dts = round(timestamp / time_base)
         return True

@@ -13,7 +13,8 @@ from brushcam.core.frame import Frame
 from brushcam.engine.stylizer import Stylizer
 from brushcam.imaging.resize import fit_size, get_size, resize_image
 from brushcam.media.images.files import IMAGE_SUFFIXES, flatten_alpha, read_image
-from brushcam.media.reader import VideoReader
+from brushcam.media.sequence_pattern import parse_pattern
+from brushcam.media.sequence_reader import open_video
 from brushcam.pipeline.preview import read_frame_at
 from brushcam.styles.style import Style
 
@@ -28,9 +29,9 @@ def read_sample_frame(path: Path, seconds: float | None = None) -> Frame:
     """Return an image, or the frame of a video at `seconds`: by default the middle one, as the first is often black."""
     if seconds is not None:
         return read_frame_at(path, seconds)
-    if path.suffix.lower() in IMAGE_SUFFIXES:
+    if path.suffix.lower() in IMAGE_SUFFIXES and not parse_pattern(path):
         return Frame(read_image(path, min_short_edge=2 * max(_MAX_TILE_SIZE)))
-    with VideoReader(path) as reader:
+    with open_video(path) as reader:
         first_frame = next(reader.read_frames())
         middle_seconds = (reader.expected_seconds or 0) / 2
     with suppress(BrushcamError):  # the declared duration may be wrong

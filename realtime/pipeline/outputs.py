@@ -67,7 +67,7 @@ def check_video_output(request: VideoRequest, stylizer: Stylizer, may_exist: boo
     if parse_pattern(request.output):
         if request.codec is not None:
             message = f"an image sequence cannot hold codec {request.codec!r}: its suffix selects the format"
-            raise InvalidArgumentError(message)
+            raise InvalidArgumentError(message, "codec")
     elif request.output == PIPE:
         check_not_inputs([get_standard_descriptor("output")], request.list_inputs(stylizer))
     else:

@@ -23,10 +23,10 @@ def read_frame_at(path: Path, seconds: float, fps: float | None = None) -> Frame
     if fps is not None or parse_pattern(path):
         with open_video(path, seconds, _RANGE_SECONDS, fps) as sequence:
             return next(sequence.read_frames()).to_source_time(sequence.timeline.start)
-    frame, previous_seconds = _seek_frame(path, seconds)
-    if frame.timestamp > seconds + MIN_GAP and previous_seconds is not None:  # a gap, which shows the previous frame
-        frame, _ = _seek_frame(path, previous_seconds)
-    return frame
+    with suppress(BrushcamError):
+        if (frame := _read_shown_frame(path, seconds, is_preview=True)).timestamp <= seconds + MIN_GAP:
+            return frame
+    return _read_shown_frame(path, seconds, is_preview=False)  # without an exact index, the seek may pass the frame
 
 
 def number_output(job: RenderJob, seconds: float, fps: float | None) -> RenderJob:
@@ -38,16 +38,9 @@ def number_output(job: RenderJob, seconds: float, fps: float | None) -> RenderJo
     return replace(job, output=pattern.format_path(reader.numbers[0]))
 
 
-def _seek_frame(path: Path, seconds: float) -> tuple[Frame, float | None]:
-    """Return the first frame that ends after `seconds`, and the time of the frame before it if that was decoded."""
-    with suppress(BrushcamError):
-        frame, previous_seconds = _read_first_frame(path, seconds, is_preview=True)
-        if frame.timestamp <= seconds + MIN_GAP or previous_seconds is not None:
-            return frame, previous_seconds
-    return _read_first_frame(path, seconds, is_preview=False)  # without an exact index, the seek may pass the frame
-
-
-def _read_first_frame(path: Path, seconds: float, is_preview: bool) -> tuple[Frame, float | None]:
+def _read_shown_frame(path: Path, seconds: float, is_preview: bool) -> Frame:
     with VideoReader(path, seconds, is_preview=is_preview) as reader:
         frame = next(reader.read_frames()).to_source_time(reader.timeline.start)
-        return frame, None if reader.previous_frame_seconds is None else float(reader.previous_frame_seconds)
+    if frame.timestamp > seconds + MIN_GAP and reader.previous_frame_seconds is not None:  # a gap shows that frame
+        return _read_shown_frame(path, float(reader.previous_frame_seconds), is_preview)
+    return frame

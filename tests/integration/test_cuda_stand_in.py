@@ -18,7 +18,7 @@ from brushcam.backends.devices import cuda_capture_lock, has_nvidia_gpu
 from brushcam.backends.onnx_sessions import open_session
 from brushcam.engine.state import StreamState
 from brushcam.imaging.scene import draw_scene
-from brushcam.media.decode.hardware import find_accelerator
+from brushcam.media.decode.decoders import find_accelerator
 from brushcam.models.manifest import STEP_GRAPHS
 
 

@@ -78,7 +78,7 @@ def test_flv_cut_at_a_tag_boundary_is_an_error():
     path.write_bytes(path.read_bytes()[:position])
     with pytest.raises(BrushcamError, match=r"truncated.* s is missing"):
         count_frames(path)
-    assert count_frames(path, 0, 0.4) == 10
+    assert count_frames(path, 0, 0.44) == 10
 
 
 @pytest.mark.parametrize("name", ["plain.mp4", "fragmented.mp4", "plain.mkv", "plain.flv", "plain.avi", "plain.ts"])

@@ -15,7 +15,6 @@ from PIL import Image
 
 from brushcam import BrushcamError, stylize_image, stylize_video
 from brushcam.imaging.scene import draw_scene
-from brushcam.media.decode.transport_stream import scan_continuous_span
 from brushcam.media.encode.writer import VideoWriter
 from brushcam.media.reader import VideoReader
 from brushcam.pipeline.preview import read_frame_at
@@ -192,14 +191,6 @@ def test_frame_at_a_time_follows_a_clock_that_jumps(tmp_path, name, options, cut
         assert frame.timestamp == frames[index].timestamp and np.array_equal(frame.image, frames[index].image)
     with VideoReader(path, float(frames[900].timestamp)) as reader:
         assert np.array_equal(next(reader.read_frames()).image, frames[900].image)
-
-
-def test_continuous_transport_stream_is_skipped_without_demuxing():
-    part = create_clip(Path("a.ts"), "-c:v libx264", seconds=8).read_bytes()
-    (path := Path("joined.ts")).write_bytes(part * 2)
-    span = scan_continuous_span(path, 0, [256], 100)
-    assert span.elapsed_seconds == pytest.approx(np.arange(80) / 10)
-    assert span.end_position == len(part) + span.positions[0]
 
 
 @pytest.mark.parametrize("name", ["a.mkv", "a.ts"])

@@ -235,3 +235,14 @@ def test_closed_reader_is_freed_when_the_next_opens(tmp_path):
             assert earlier() is None
     finally:
         gc.enable()
+
+
+@pytest.mark.parametrize("encoder", ["libx264 -bf 3", "libx264 -bf 0", "mpeg4 -bf 2"])
+@pytest.mark.parametrize("start", [0, 11])
+def test_avi_frames_are_not_late_by_the_decoder_delay(tmp_path, encoder, start):
+    options = f"-vf negate=enable='eq(n,120)' -g 12 -c:v {encoder} -c:a pcm_s16le"
+    source = create_clip(tmp_path / "in.avi", options, 13, True, "color=black:s=32x32:r=10")
+    with VideoReader(source, start) as reader:
+        frames = list(reader.read_frames())
+    assert [start + frame.timestamp for frame in frames if frame.image.mean() > 128] == [12]
+    assert [frame.timestamp * 10 for frame in frames] == list(range(130 - 10 * start))

@@ -3,7 +3,9 @@
 import os
 import sys
 from contextlib import suppress
+from pathlib import Path
 
+import av
 import numpy as np
 import psutil
 import pytest
@@ -23,6 +25,7 @@ from helpers import (
 )
 
 from brushcam import BrushcamError, stylize_video
+from brushcam.media.sequence_reader import open_video
 
 SUBTITLES = "1\n00:00:00,200 --> 00:00:00,800\nCafé <i>au</i> lait\n\n2\n00:00:02,100 --> 00:00:02,600\nTwo\nlines\n"
 
@@ -213,7 +216,7 @@ def test_av1_encoder_does_not_make_threads_real_time(identity_stylizer, tmp_path
 
 def test_range_between_frames_snaps_every_track(render_video, multitrack_path):
     expected = render_video(multitrack_path, "expected.mp4", start=2, duration=0.8)
-    output = render_video(multitrack_path, "snapped.mp4", start=2.07, duration=0.64)
+    output = render_video(multitrack_path, "snapped.mp4", start=2.07, duration=0.78)
     options = "-show_entries", "packet=stream_index,pts,duration", "-show_chapters"
     assert (
         probe_media(output, *options)["chapters"][0]["start"] == probe_media(expected, *options)["chapters"][0]["start"]
@@ -228,3 +231,39 @@ def test_range_between_frames_snaps_every_track(render_video, multitrack_path):
 def test_sequence_is_numbered_by_source_frame(render_video, tmp_path, start, expected):
     render_video(create_clip(tmp_path / "in.mp4", "-g 10", seconds=16), "out/%03d.png", start=start, duration=0.2)
     assert sorted(path.name for path in (tmp_path / "out").iterdir()) == expected
+
+
+@pytest.mark.parametrize("name", ["in.mp4", "in.mkv", "in.ts", "in.avi", "%02d.png"])
+def test_adjacent_ranges_hold_each_frame_once(tmp_path, name):
+    source = create_clip(tmp_path / name, seconds=1.5, video_source="testsrc2=s=48x32:r=30000/1001")
+
+    def read_images(*time_range):
+        with open_video(source, *time_range, fps=29.97 if name.endswith(".png") else None) as reader:
+            return [frame.image.tobytes() for frame in reader.read_frames()]
+
+    lengths = np.random.default_rng(0).integers(50, 400, 5).tolist()
+    ranges = [(sum(lengths[:index]) / 1000, length / 1000) for index, length in enumerate([*lengths, 2000])]
+    assert [image for time_range in ranges for image in read_images(*time_range)] == read_images()
+
+
+@pytest.mark.parametrize(("name", "codec"), [("out.mp4", "h264"), ("out.webm", "vp9"), ("out.mov", "prores")])
+def test_repeated_renders_keep_the_mean_levels(render_video, name, codec):
+    def measure_means(path):
+        with av.open(path) as container:
+            frame = next(container.decode(video=0))
+        bits = frame.format.components[0].bits
+        dtype, scale = ("u1", 1) if bits == 8 else ("<u2", 4)
+        return [np.frombuffer(p, dtype).reshape(p.height, -1)[:, : p.width].mean() / scale for p in frame.planes]
+
+    options = "-vf noise=alls=60,gblur=sigma=2,format=yuv420p -colorspace bt709 -crf 1"
+    output = source = create_clip(Path("in.mp4"), options, 0.1, video_source="color=0xC89678:s=96x64:r=10")
+    for index in range(3):
+        output = render_video(output, f"{index}{name}", codec=codec, quality=100)
+    assert measure_means(output) == pytest.approx(measure_means(source), abs=0.4)
+
+
+def test_audio_track_without_a_decoder_is_named(render_video, caplog):
+    path = create_clip(Path("in.mov"), "-map 0 -map 1 -map 1 -c:a:0 aac -c:a:1 pcm_s32be", has_audio=True)
+    path.write_bytes(path.read_bytes().replace(b"in32", b"apac"))
+    assert len(list_streams(render_video(path), "audio")) == 1
+    assert "not copied: audio track 2 (it has no decoder, like an iPhone's spatial audio)" in caplog.text

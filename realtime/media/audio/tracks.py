@@ -227,7 +227,7 @@ def add_tracks(
             track.stream.disposition = stream.disposition.value  # type: ignore[assignment]
             tracks[stream.index] = track
         elif not (stream.type == "data" and source.container.chapters()):  # MP4 keeps chapters in a data track
-            omitted.append(_describe_stream(stream))
+            omitted.append(_describe_stream(stream, container))
     output.metadata.update(_filter_tags(source.container.metadata, keep_location))
     chapters = list(_retime_chapters(source, keep_location))
     if not container.is_animation:
@@ -254,9 +254,14 @@ def _add_track(output: OutputContainer, container: Container, stream: Stream, pa
     return None
 
 
-def _describe_stream(stream: Stream) -> str:
+def _describe_stream(stream: Stream, container: Container) -> str:
     if stream.type == "video":
         return "cover art" if stream.disposition & Disposition.attached_pic else "a further video track"
+    if stream.type in ("audio", "subtitle") and container.audio_encoder:  # other tracks of its type may be kept
+        number = [other.index for other in stream.container.streams if other.type == stream.type].index(stream.index)
+        cause = stream.cctx.codec.canonical_name if stream.cctx else "it has no decoder"
+        cause += ", like an iPhone's spatial audio" * (stream.type == "audio")
+        return f"{stream.type} track {number + 1} ({cause})"
     names = {"audio": "audio", "subtitle": "subtitles", "attachment": "attached files"}
     return names.get(stream.type, "data or timecode tracks")
 
@@ -271,8 +276,7 @@ def _filter_tags(tags: dict[str, str], keep_location: bool) -> dict[str, str]:
 def _retime_chapters(source: VideoReader, keep_location: bool) -> Iterator[Any]:
     for chapter in source.container.chapters():
         time_base = to_fraction(chapter["time_base"] or Fraction(1, 1000))
-        start, end = (chapter[key] * time_base - source.timeline.origin for key in ("start", "end"))
-        start, end = source.timeline.clip_interval(start, end - start)
+        start, end = source.timeline.clip_interval(chapter["start"] * time_base, chapter["end"] * time_base)
         if start < end:
             times = {"start": round(start / time_base), "end": round(end / time_base), "time_base": time_base}
             yield {**chapter, **times, "metadata": _filter_tags(chapter["metadata"], keep_location)}

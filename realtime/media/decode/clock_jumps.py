@@ -14,8 +14,8 @@ import av
 
 from brushcam.media.timeline import to_fraction
 
-MAX_OVERLAP_SECONDS = 0.5  # beyond these, the clock has jumped
-MAX_GAP_SECONDS = 10
+_MAX_OVERLAP_SECONDS = 0.5  # beyond these, the clock has jumped
+_MAX_GAP_SECONDS = 10
 _LOOKAHEAD_SECONDS = 1
 _MAX_LOOKAHEAD_PACKETS = 512
 
@@ -33,7 +33,6 @@ class ClockJumpRemover:
 
     def __init__(self, video_stream: av.VideoStream, frame_rate: Fraction) -> None:
         streams = video_stream.container.streams
-        self.clock_streams = [video_stream, *streams.audio]
         self._default_durations = {stream.index: 0.0 for stream in streams.audio}
         self._default_durations[video_stream.index] = float(1 / frame_rate)
         self._time_bases = {stream.index: float(to_fraction(stream.time_base or Fraction(1))) for stream in streams}
@@ -52,19 +51,15 @@ class ClockJumpRemover:
                         self._latest_offset = self._compute_offset(index, timing, tee(packets, 1)[0])
                     self._offsets[index] = self._latest_offset
                 self._decode_ends[index] = timing.decode_time + timing.duration + self._offsets[index]
-                self.advance_clock(timing.start + timing.duration + self._offsets[index])
+                self._end = max(self._end, timing.start + timing.duration + self._offsets[index])
             elif index in self._decode_ends:
                 self._decode_ends[index] += self._read_duration(packet)
-                self.advance_clock(self._decode_ends[index])
+                self._end = max(self._end, self._decode_ends[index])
             if offset := self._offsets.get(index, self._latest_offset):
                 shift = round(offset / self._time_bases[index])
                 packet.pts = None if packet.pts is None else packet.pts + shift
                 packet.dts = None if packet.dts is None else packet.dts + shift
             yield packet
-
-    def advance_clock(self, seconds: float) -> None:
-        """Record that the shifted clock has reached `seconds`, so that a seek to there is not taken for a jump."""
-        self._end = max(self._end, seconds)
 
     def _read_timing(self, packet: av.Packet) -> _Timing | None:
         start = packet.dts if packet.pts is None else packet.pts
@@ -81,7 +76,7 @@ class ClockJumpRemover:
     def _has_jumped(self, index: int, timing: _Timing, offset: float) -> bool:
         # Compared with all tracks, because one that paused while the others continued has not jumped.
         return index in self._decode_ends and not (
-            self._decode_ends[index] - MAX_OVERLAP_SECONDS < timing.decode_time + offset < self._end + MAX_GAP_SECONDS
+            self._decode_ends[index] - _MAX_OVERLAP_SECONDS < timing.decode_time + offset < self._end + _MAX_GAP_SECONDS
         )
 
     def _compute_offset(self, first_index: int, first: _Timing, lookahead: Iterator[av.Packet]) -> float:
@@ -96,7 +91,7 @@ class ClockJumpRemover:
             offset = self._offsets.get(index, self._latest_offset)
             if index not in crossed_indexes and not self._has_jumped(index, timing, offset):
                 pending_ends[index] = max(pending_ends.get(index, end), timing.start + timing.duration + offset)
-            elif abs(timing.start - first.start) < MAX_GAP_SECONDS:
+            elif abs(timing.start - first.start) < _MAX_GAP_SECONDS:
                 crossed_indexes.add(index)
                 start, end = min(start, timing.start), max(end, pending_ends.get(index, end))
                 if index == first_index and timing.decode_time > first.decode_time + _LOOKAHEAD_SECONDS:

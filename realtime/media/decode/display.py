@@ -9,12 +9,14 @@ import av
 import cv2
 import numpy as np
 
+from brushcam.media.decode.float_samples import encode_linear_frame
 from brushcam.media.decode.tone_mapping import HLG, PQ, create_tone_mapping_filter
-from brushcam.media.filters import FilterChain, format_video_source
+from brushcam.media.filters import FilterChain, format_video_source, wrap_image
 from brushcam.media.timeline import to_fraction
 
 _UNTAGGED = 2
 _BT709 = 1
+_LINEAR = 8
 _WIDE_PRIMARIES = (9, 11, 12)  # BT.2020 and the two P3s
 _ROTATIONS = {1: cv2.ROTATE_90_CLOCKWISE, 2: cv2.ROTATE_180, 3: cv2.ROTATE_90_COUNTERCLOCKWISE}
 
@@ -35,6 +37,15 @@ def read_geometry(stream: av.VideoStream) -> DisplayGeometry:
     return DisplayGeometry(pixel_aspect, side_data.get("display_matrix"), crop, side_data.get("stereo_3d"))
 
 
+def convert_to_srgb(image: np.ndarray, primaries: int, transfer: int) -> np.ndarray:
+    """Convert HxWx3 or HxWx4 uint8 as a video frame with these ITU-T H.273 color tags would be."""
+    if transfer not in (PQ, HLG) and primaries not in _WIDE_PRIMARIES:
+        return image
+    frame = wrap_image(image)
+    frame.color_primaries, frame.color_trc = primaries, transfer
+    return next(DisplayConverter(DisplayGeometry(1, None, (0, 0, 0, 0), None)).convert_frame(frame))
+
+
 class DisplayConverter:
     """Yields one uint8 image for each frame of a stream, in order: HxWx4 if it has an alpha channel, or HxWx3.
 
@@ -51,6 +62,8 @@ class DisplayConverter:
 
     def convert_frame(self, frame: av.VideoFrame) -> Iterator[np.ndarray]:
         self._is_interlaced |= frame.interlaced_frame
+        if frame.color_trc == _LINEAR and frame.format.name.endswith(("f16le", "f32le")):
+            frame = wrap_image(encode_linear_frame(frame))
         if frame.colorspace == _UNTAGGED and not frame.format.is_rgb and (frame.width >= 1280 or frame.height > 576):
             frame.colorspace = _BT709  # as players assume for HD; FFmpeg alone assumes BT.601
         filters = self._build_filters(frame)
@@ -64,7 +77,7 @@ class DisplayConverter:
             if not self.stereo_layout and (layout := frame.side_data.get("STEREO3D")) is not None:
                 self.stereo_layout = bytes(layout)
         frame.pts = self._frame_count
-        self._frame_count = self._frame_count + 1
+        self._frame_count += 1
         yield from self._orient_frames(self._chain(frame))
 
     def skip_frame(self, frame: av.VideoFrame) -> None:
@@ -87,14 +100,18 @@ class DisplayConverter:
         has_alpha = frame.format.has_palette or any(component.is_alpha for component in frame.format.components)
         width = round(width * max(self.geometry.pixel_aspect, 1))
         height = round(height / min(self.geometry.pixel_aspect, 1))
-        color_filters = [f"scale=w={width}:h={height}:flags=bicubic"]
+        # FFmpeg's default conversion from YUV darkens by a level. The accurate one is fast only to planar RGB.
+        # Repeating chroma samples is the inverse of the encoder's averaging, so repeated renders do not blur.
+        method = "in_chroma_loc=center:flags=neighbor" if self.geometry.pixel_aspect == 1 else "flags=bicubic"
+        color_filters = [f"scale=w={width}:h={height}:{method}+accurate_rnd+full_chroma_int"]
+        planar_format = "format=gbrap" if has_alpha else "format=gbrp"
         if frame.color_trc in (PQ, HLG):
-            color_filters += [
-                "format=gbrap10le" if has_alpha else "format=gbrp10le",
-                create_tone_mapping_filter(frame.color_trc),
-            ]
+            lut_filter = create_tone_mapping_filter(frame.color_trc, frame.color_primaries)
+            color_filters += [f"{planar_format}10le", lut_filter]
         elif frame.color_primaries in _WIDE_PRIMARIES:
             color_filters[0] += ":out_primaries=bt709"
+        elif not (frame.format.is_rgb or frame.format.has_palette):
+            color_filters.append(planar_format)
         deinterlace = ["bwdif=mode=send_frame:deint=interlaced"] if self._is_interlaced else []
         color_filters.append("format=rgba" if has_alpha else "format=rgb24")
         return [format_video_source(frame, "1/25"), *deinterlace, *crop, *color_filters, "buffersink"]

@@ -13,17 +13,13 @@ from av.video.frame import PictureType
 
 from brushcam.core.errors import BrushcamError, wrap_errors
 from brushcam.core.frame import Frame
+from brushcam.media.decode.decoders import create_decoder, get_parameters
 from brushcam.media.decode.display import DisplayConverter, DisplayGeometry
 from brushcam.media.journal import StoredPacket
 from brushcam.media.timeline import FrameTiming
 
 _MAX_GOP_BYTES = 1 << 30
-_REFRESH_KEYFRAME_COUNT = 4  # that a decoder may need before its picture is whole, if they are not intra frames
-_DECODER_ATTRIBUTES = (
-    *("width", "height", "pix_fmt", "extradata", "bits_per_coded_sample", "bits_per_raw_sample", "reorder_depth"),
-    *("colorspace", "color_range", "color_primaries", "color_trc", "chroma_sample_location", "field_order"),
-    "codec_tag",
-)
+_REFRESH_KEYFRAME_COUNT = 4  # that a decoder may need before its image is complete, if they are not intra frames
 _SERIAL_ADVICE = "omit workers and cluster"
 
 
@@ -71,13 +67,8 @@ class VideoExcerpt:
         )
 
     def _decode_packets(self, first_number: int, thread_count: int) -> Iterator[av.VideoFrame]:
-        decoder = av.CodecContext.create(self.decoder_name, "r")
-        assert isinstance(decoder, VideoCodecContext)
-        for name, value in self.decoder_attributes.items():
-            setattr(decoder, name, value)
-        decoder.copy_opaque = True
-        decoder.thread_type = "AUTO"
-        decoder.thread_count = thread_count
+        options = {"copy_opaque": True, "thread_type": "AUTO", "thread_count": thread_count}
+        decoder = create_decoder(self.decoder_name, self.decoder_attributes | options)
         for number, stored in enumerate(self.packets[first_number - self.first_number :], first_number):
             packet = stored.to_packet()
             packet.opaque = [number]
@@ -107,8 +98,7 @@ class PacketIndex:
         decoder.copy_opaque = True
         self._display = display
         self._decoder_name = decoder.name
-        attributes = {name: getattr(decoder, name) for name in _DECODER_ATTRIBUTES}
-        self._decoder_attributes = {name: value for name, value in attributes.items() if value is not None}
+        self._decoder_attributes = get_parameters(decoder)
 
     def add_packet(self, packet: av.Packet) -> None:
         if not packet.size:

@@ -5,19 +5,20 @@ from collections import deque
 from collections.abc import Iterator
 from fractions import Fraction
 from functools import lru_cache
+from typing import Any
 
 import av
 import cv2
 import numpy as np
 from av.container import OutputContainer
 from av.video.codeccontext import VideoCodecContext
-from av.video.reformatter import VideoReformatter
+from av.video.reformatter import Interpolation, VideoReformatter
 
 from brushcam.core.errors import BrushcamError
 from brushcam.core.frame import Frame, Size
 from brushcam.imaging.resize import get_size, letterbox_image, resize_image
 from brushcam.media.encode.scheduling import preserve_scheduling_policy
-from brushcam.media.filters import FilterChain, format_video_source
+from brushcam.media.filters import FilterChain, format_video_source, wrap_image
 from brushcam.media.formats import ENCODERS, choose_encoder_options
 from brushcam.media.images.animation import set_gif_disposal, set_webp_duration
 from brushcam.media.timeline import to_fraction
@@ -37,6 +38,11 @@ _PIXEL_FORMATS = {
     "webp": ("bgra", "bgra"),
 }
 _ANIMATION_TIME_BASES = {"gif": Fraction(1, 100), "webp": Fraction(1, 1000)}
+_YUV_OPTIONS: dict[str, Any] = {
+    "dst_colorspace": "ITU709",
+    "dst_color_range": "MPEG",
+    "interpolation": Interpolation.AREA | Interpolation.ACCURATE_RND,
+}
 
 
 def _configure_context(
@@ -59,11 +65,8 @@ def _configure_context(
 
 def get_coded_size(codec: str, size: Size) -> Size:
     """Players and most encoders need even dimensions for 4:2:0."""
-    return (
-        size
-        if codec in ("gif", "webp", "vp9", "prores4444", "ffv1")
-        else (size[0] + size[0] % 2, size[1] + size[1] % 2)
-    )
+    allows_odd_size = codec in ("gif", "webp", "vp9", "prores4444", "ffv1")
+    return size if allows_odd_size else (size[0] + size[0] % 2, size[1] + size[1] % 2)
 
 
 @lru_cache(64)
@@ -119,10 +122,12 @@ class VideoEncoder:
             self._context.thread_count = thread_count
         if output.format.name not in ("mp4", "mov"):
             self._context.codec_tag = "\0\0\0\0"
-        if not _try_open(self._context):
-            raise BrushcamError(
-                f"the {codec} encoder does not support {size[0]}x{size[1]} frames: try another codec", "codec"
-            )
+        try:
+            with preserve_scheduling_policy():
+                self._context.open()
+        except av.FFmpegError as error:
+            message = f"the {codec} encoder does not support {size[0]}x{size[1]} frames: try another codec"
+            raise BrushcamError(message, "codec") from error
         # Packets of two encoders can share a stream only if their parameter sets are equal.
         self.header_digest = hashlib.sha256(self._context.extradata or b"").hexdigest()
         self._needs_flush = False
@@ -137,8 +142,7 @@ class VideoEncoder:
         self._end_time = time + duration
         self._needs_flush = True
         time_base = to_fraction(self._context.time_base)
-        image = self._fit_image(source.to_array())
-        frame = av.VideoFrame.from_numpy_buffer(image, "rgba" if image.shape[2] == 4 else "rgb24")
+        frame = wrap_image(self._fit_image(source.to_array()))
         frame.time_base = time_base
         frame.pts = round(time / time_base)
         if self.name == "gif":
@@ -149,13 +153,9 @@ class VideoEncoder:
             duration = max(duration, _MIN_GIF_DELAY)
             frame = self._reformatter.reformat(frame, format="bgra")  # the chain takes one format
             frames = list(self._get_palette_chain(frame)(frame))
-        elif self._context.format and self._context.format.is_rgb:
-            frames = [self._reformatter.reformat(frame, format=self._context.pix_fmt)]
         else:
-            pixel_format = self._context.pix_fmt
-            frames = [
-                self._reformatter.reformat(frame, format=pixel_format, dst_colorspace="ITU709", dst_color_range="MPEG")
-            ]
+            options = {} if self._context.format and self._context.format.is_rgb else _YUV_OPTIONS
+            frames = [self._reformatter.reformat(frame, format=self._context.pix_fmt, **options)]
         self._durations.append(max(1, round(duration / time_base)))
         for converted_frame in frames:
             yield from self._encode_packets(converted_frame)
@@ -189,7 +189,7 @@ class VideoEncoder:
         image = resize_image(image, self.size) if has_similar_aspect else letterbox_image(image, self.size)
         if self._coded_size != self.size:
             image = cv2.copyMakeBorder(image, 0, height % 2, 0, width % 2, cv2.BORDER_REPLICATE)
-        return np.ascontiguousarray(image)
+        return image
 
     def _get_palette_chain(self, frame: av.VideoFrame) -> FilterChain:
         """A palette for each frame, as one for the whole clip would mean holding all of it in memory."""
@@ -204,12 +204,3 @@ class VideoEncoder:
             split.link_to(palette_generator, 1)
             palette_generator.link_to(palette_mapper, 0, 1)
         return self._palette
-
-
-def _try_open(context: VideoCodecContext) -> bool:
-    try:
-        with preserve_scheduling_policy():
-            context.open()
-    except av.FFmpegError:
-        return False
-    return True

@@ -3,12 +3,13 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import Any, cast
 
 from PIL import Image
 
 ANIMATION_DEMUXERS = ("gif", "webp_anim", "apng")
 _PILLOW_FORMATS = ("GIF", "WEBP", "PNG")
-_PILLOW_ERRORS = (OSError, ValueError, SyntaxError, EOFError, Image.DecompressionBombError)
+PILLOW_ERRORS = (OSError, ValueError, SyntaxError, EOFError, Image.DecompressionBombError)
 _MAX_LOOP_COUNT = 65535
 _GIF_HEADER_BYTES = 13 + 3 * 256  # FFmpeg writes a full global palette
 _GIF_CONTROL_EXTENSION = b"\x21\xf9\x04"
@@ -18,14 +19,19 @@ _GIF_RESTORE_BACKGROUND = 0b1000
 
 def is_animation(path: Path) -> bool:
     if path.is_file():
-        with suppress(*_PILLOW_ERRORS), Image.open(path, formats=_PILLOW_FORMATS) as image:
-            return bool(getattr(image, "is_animated", False))
+        with suppress(*PILLOW_ERRORS), Image.open(path, formats=_PILLOW_FORMATS) as image:
+            return has_several_frames(image)
     return False
+
+
+def has_several_frames(image: Image.Image) -> bool:
+    """MPO is excluded: it is a phone's JPEG with a depth map."""
+    return image.format in (*_PILLOW_FORMATS, "AVIF", "HEIF", "TIFF") and cast(Any, image).is_animated
 
 
 def read_play_count(path: Path) -> int:
     """Return how many times an animation plays. 0 is infinite, and the result for any other file."""
-    with suppress(*_PILLOW_ERRORS), Image.open(path, formats=_PILLOW_FORMATS) as image:
+    with suppress(*PILLOW_ERRORS), Image.open(path, formats=_PILLOW_FORMATS) as image:
         loop_count: int | None = image.info.get("loop")
         if image.format != "GIF":
             return loop_count or 0

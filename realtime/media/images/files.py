@@ -5,11 +5,13 @@ import logging
 import struct
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import lru_cache
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
+import av
 import cv2
 import numpy as np
 from PIL import ExifTags, Image, ImageCms, ImageOps, UnidentifiedImageError
@@ -18,18 +20,24 @@ from brushcam.core.errors import BrushcamError, InvalidArgumentError, require_ex
 from brushcam.core.files import check_input, find_files, write_atomically
 from brushcam.core.frame import Frame
 from brushcam.imaging.artwork import extract_artwork
-from brushcam.media.formats import VIDEO_SUFFIXES, WRITABLE_SUFFIXES
-from brushcam.media.images.float_images import TIFF_SIGNATURES, check_pixel_count, quantize_samples, read_float_tiff
-from brushcam.media.images.png import decode_rgb_png, encode_png
+from brushcam.media.decode.display import convert_to_srgb
+from brushcam.media.decode.float_samples import quantize_samples
+from brushcam.media.decode.tone_mapping import HLG, PQ
+from brushcam.media.formats import MAX_IMAGE_PIXELS, VIDEO_SUFFIXES, WRITABLE_SUFFIXES, check_pixel_count
+from brushcam.media.images.animation import PILLOW_ERRORS, has_several_frames
+from brushcam.media.images.float_images import has_exr_alpha, has_tiff_alpha, read_exr, read_float_tiff
+from brushcam.media.images.png import decode_rgb_png, encode_png, read_chunks
 from brushcam.media.integrity.truncation import is_truncated
 
-MAX_IMAGE_PIXELS = 260_000_000
 TRANSPARENT_SUFFIXES = (".png", ".webp", ".avif", ".tif", ".tiff")
-IMAGE_SUFFIXES = (*WRITABLE_SUFFIXES, ".heic", ".heif", ".jfif")
+IMAGE_SUFFIXES = (*WRITABLE_SUFFIXES, ".heic", ".heif", ".jfif", ".exr")
 # An allowlist, because some of Pillow's other readers run external programs on the file.
 _FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "TIFF", "BMP", "GIF", "JPEG2000", "PPM")
+_TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+_EXR_SIGNATURE = b"v/1\1"
 _HEIC_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"mif1")
 _FORMAT_ALIASES = {".jpg": "jpeg", ".tif": "tiff"}  # `Image.registered_extensions` would import every plugin
+_DECODER_ERRORS = (*PILLOW_ERRORS, RuntimeError, struct.error, av.FFmpegError)
 _SAVE_OPTIONS = {"quality": 92}
 
 _PILLOW_LIMIT_LOCK = threading.Lock()
@@ -59,38 +67,60 @@ def convert_to_artwork(image: np.ndarray) -> np.ndarray:
     return flatten_alpha(extract_artwork(image))
 
 
-def read_image_with_alpha(path: Path, min_short_edge: int | None = None) -> np.ndarray:
+def read_image_with_alpha(
+    path: Path, min_short_edge: int | None = None, max_pixels: int = MAX_IMAGE_PIXELS
+) -> np.ndarray:
     """Return HxWx3 uint8 RGB, or HxWx4 if any pixel is transparent. Raises `BrushcamError` if it cannot be decoded.
 
     A JPEG may be decoded at a reduced size, down to `min_short_edge` pixels.
     """
     check_input(path)
-    decoder_errors = ValueError, SyntaxError, EOFError, RuntimeError, struct.error
-    with wrap_errors(f"cannot read {path}", *decoder_errors), _disable_pillow_limit(), _open_image(path) as image:
-        check_pixel_count(path, image.width, image.height, MAX_IMAGE_PIXELS)
-        has_several_frames = getattr(image, "is_animated", False) or image.info.get("page_count", 1) > 1
-        if image.format != "MPO" and has_several_frames:  # MPO: a phone's JPEG with a depth map
+    errors = wrap_errors(f"cannot read {path}", *_DECODER_ERRORS)
+    with errors, _disable_pillow_limit(), _open_image(path, max_pixels) as image:
+        check_pixel_count(path, image.width, image.height, max_pixels)
+        if has_several_frames(image) or image.info.get("page_count", 1) > 1:
             logger.warning("%s has several frames or pages, and only the first is used", path)
         if min_short_edge:
             image.draft(None, (min_short_edge, min_short_edge))
-        if image.format == "PNG" and "transparency" not in image.info and (pixels := decode_rgb_png(path)) is not None:
-            return _apply_png_metadata(pixels, image.info)
-        return to_array(image)
+        data = path.read_bytes() if image.format in ("PNG", "AVIF") else b""
+        if color_tags := _read_color_tags(image, data):
+            image.info.pop("icc_profile", None)
+        decoded = decode_rgb_png(data) if image.format == "PNG" and "transparency" not in image.info else None
+        pixels = to_array(image) if decoded is None else _apply_png_metadata(decoded, image.info)
+        return convert_to_srgb(pixels, *color_tags) if color_tags else pixels
+
+
+def has_alpha_channel(path: Path) -> bool:
+    """Reads only the header. An invalid file is reported when it is decoded."""
+    with suppress(*_DECODER_ERRORS), Image.open(path, formats=_FORMATS) as image:
+        return image.has_transparency_data
+    with suppress(*_DECODER_ERRORS):
+        return has_exr_alpha(path) if path.suffix.lower() == ".exr" else has_tiff_alpha(path)
+    return False
+
+
+def _read_color_tags(image: Image.Image, data: bytes) -> tuple[int, int] | None:
+    """Return the ITU-T H.273 primaries and transfer function, unless an ICC profile describes an SDR image."""
+    profile = image.info.get("icc_profile") or b""
+    tags = tuple(profile.partition(b"cicp\0\0\0\0")[2][:2])
+    if image.format == "PNG":
+        tags = tuple(dict(read_chunks(data)).get(b"cICP", tags)[:2])
+    elif image.format == "AVIF" and not tags:
+        import imagecodecs  # on first use, because the import is slow
+
+        tags = itemgetter("primaries", "transfer")(imagecodecs.avif_info(data, index=0))
+    elif nclx := image.info.get("nclx_profile"):
+        tags = nclx["color_primaries"], nclx["transfer_characteristics"]
+    return (int(tags[0]), int(tags[1])) if len(tags) == 2 and (not profile or tags[1] in (PQ, HLG)) else None
 
 
 def _apply_png_metadata(pixels: np.ndarray, info: dict[Any, Any]) -> np.ndarray:
     """Like `to_array`. Most files need no conversion, and so no copy into a PIL image."""
-    header = Image.new("1", (1, 1))
-    header.info = info
-    if not (info.get("icc_profile") or _has_orientation(header)):
+    if not info.keys() & {"icc_profile", "exif", "xmp", "Raw profile type exif"}:
         return _drop_opaque_alpha(pixels)
     image = Image.fromarray(pixels)
     image.info = info
     return to_array(image)
-
-
-def _has_orientation(image: Image.Image) -> bool:
-    return image.getexif().get(ExifTags.Base.Orientation, 1) != 1
 
 
 def _drop_opaque_alpha(pixels: np.ndarray) -> np.ndarray:
@@ -110,21 +140,21 @@ def _disable_pillow_limit() -> Iterator[None]:
             Image.MAX_IMAGE_PIXELS = pillow_limit
 
 
-def _open_image(path: Path) -> Image.Image:
-    try:
+def _open_image(path: Path, max_pixels: int) -> Image.Image:
+    with suppress(UnidentifiedImageError):
         image = Image.open(path, formats=_FORMATS)
         if (image.format, image.mode) != ("TIFF", "F"):
             return image
         image.close()
-    except UnidentifiedImageError:
-        pass
     with path.open("rb") as file:
         header = file.read(12)
-    if header.startswith(TIFF_SIGNATURES) and (float_image := read_float_tiff(path, MAX_IMAGE_PIXELS)):
+    if header.startswith(_EXR_SIGNATURE):
+        return read_exr(path, max_pixels)
+    if header.startswith(_TIFF_SIGNATURES) and (float_image := read_float_tiff(path, max_pixels)):
         return float_image
     if header[8:] not in _HEIC_BRANDS:
         kind = "a video" if path.suffix.lower() in VIDEO_SUFFIXES else "not an image"
-        raise BrushcamError(f"{path} is {kind}: give a JPEG, PNG, WebP, AVIF, TIFF, BMP or GIF")
+        raise BrushcamError(f"{path} is {kind}: give a JPEG, PNG, WebP, AVIF, TIFF, BMP, GIF or EXR")
     with require_extra("heic", f"reading the HEIC image {path}"):
         from pillow_heif import register_heif_opener
     if is_truncated(path, "mp4"):  # libheif leaves the missing tiles blank
@@ -137,7 +167,7 @@ def to_array(image: Image.Image) -> np.ndarray:
     """Convert a PIL image of any mode to upright uint8 sRGB: HxWx3, or HxWx4 if any pixel is transparent."""
     profile = image.info.get("icc_profile")
     image.load()  # which applies a TIFF's orientation
-    if _has_orientation(image):  # without one, `exif_transpose` copies the image
+    if image.getexif().get(ExifTags.Base.Orientation, 1) != 1:  # otherwise `exif_transpose` copies the image
         image = ImageOps.exif_transpose(image)
     if image.mode.startswith(("I", "F")):
         image = Image.fromarray(quantize_samples(np.asarray(image), None if image.mode == "F" else 65535))

@@ -1,29 +1,49 @@
-"""Images with floating-point samples, converted to 8 bits. Pillow reads only single-precision gray ones."""
+"""OpenEXR and floating-point TIFF images, which Pillow cannot read."""
 
 import logging
+import re
+import struct
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import av
 import numpy as np
 from PIL import ExifTags, Image
 
 from brushcam.core.errors import BrushcamError
+from brushcam.media.decode.float_samples import encode_linear_frame, quantize_samples, unpremultiply_colors
+from brushcam.media.formats import check_pixel_count
 
 if TYPE_CHECKING:
     from tifffile import TiffFile
 
-TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
-# Highlights exceed a white level of 1, but the median does so only if the samples are in 0..255.
-_MAX_UNIT_RANGE_MEDIAN = 4
+
+def read_exr(path: Path, max_pixels: int) -> Image.Image:
+    """Return the display window of the unnamed layer, or else of the first layer with colors."""
+    import imagecodecs  # on first use, because the import is slow
+
+    data = path.read_bytes()
+    if window := re.search(rb"displayWindow\0box2i\0.{4}(.{16})", data, re.DOTALL):
+        left, top, right, bottom = struct.unpack("<4i", window[1])
+        check_pixel_count(path, right + 1 - left, bottom + 1 - top, max_pixels)
+    with suppress(ValueError):  # for a channel layout that only FFmpeg supports
+        imagecodecs.exr_decode(data, index=0)  # it raises for damage, where FFmpeg returns black
+    decoder = av.CodecContext.create("exr", "r")
+    layers = [channel.removesuffix("R") for channel in _list_exr_channels(data) if re.fullmatch(r"(.+\.)?R", channel)]
+    decoder.options = {"layer": min(layers, key=bool, default="").removesuffix(".")}
+    return Image.fromarray(encode_linear_frame(decoder.decode(av.Packet(data))[0]))
 
 
-def quantize_samples(samples: np.ndarray, white_level: float | None = None) -> np.ndarray:
-    """Return uint8, clipped, with NaN as 0. `white_level` defaults to 1 or 255, whichever fits the samples."""
-    if white_level is None:
-        positive_samples = samples[np.isfinite(samples) & (samples > 0)]
-        white_level = 255 if positive_samples.size and np.median(positive_samples) > _MAX_UNIT_RANGE_MEDIAN else 1
-    clipped = np.nan_to_num(samples.clip(0, white_level).astype(np.float32), copy=False)
-    return (clipped * np.float32(255 / white_level)).round().astype(np.uint8)
+def has_exr_alpha(path: Path) -> bool:
+    with path.open("rb") as file:
+        return any(channel.rpartition(".")[2] == "A" for channel in _list_exr_channels(file.read(1 << 20)))
+
+
+def _list_exr_channels(data: bytes) -> list[str]:
+    """Each entry of the header's list is a name that ends in a zero, and 16 bytes. An empty name ends the list."""
+    match = re.search(rb"channels\0chlist\0.{4}((?:[^\0]+\0.{16})*)", data, re.DOTALL)
+    return [name.decode(errors="replace") for name in re.findall(rb"([^\0]+)\0.{16}", match[1] if match else b"", re.S)]
 
 
 def read_float_tiff(path: Path, max_pixels: int) -> Image.Image | None:
@@ -47,8 +67,7 @@ def read_float_tiff(path: Path, max_pixels: int) -> Image.Image | None:
         if page.extrasamples[:1] == (tifffile.EXTRASAMPLE.UNSPECIFIED,):
             alpha = alpha[..., :0]  # a depth map, for example
         elif page.extrasamples[:1] == (tifffile.EXTRASAMPLE.ASSOCALPHA,):
-            with np.errstate(all="ignore"):
-                colors = np.where(alpha > 0, colors / alpha, 0)
+            colors = unpremultiply_colors(colors, alpha)
         levels = quantize_samples(colors)
         pixels = np.dstack([255 - levels if photometric.name == "MINISWHITE" else levels, quantize_samples(alpha)])
         image = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
@@ -68,8 +87,3 @@ def _open_tiff(path: Path) -> TiffFile:
 
     logging.getLogger("tifffile").setLevel(logging.CRITICAL)  # it logs each defect before it raises
     return tifffile.TiffFile(path)
-
-
-def check_pixel_count(path: Path, width: int, height: int, max_pixels: int) -> None:
-    if width * height > max_pixels:
-        raise BrushcamError(f"{path} is {width}x{height}, over the limit of {max_pixels // 10**6} megapixels")

@@ -2,14 +2,14 @@
 
 import logging
 import struct
-from pathlib import Path
+from collections.abc import Iterator
 
 import numpy as np
 
 _SIGNATURE_BYTES = 8
 _COLOR_TYPE_OFFSET = 25
 _RGB_COLOR_TYPES = (2, 6)  # without and with alpha
-_COMPRESSION_LEVEL = 2  # higher levels save almost nothing on painted texture
+_COMPRESSION_LEVEL = 2  # higher levels save almost nothing on stylized images
 
 
 def encode_png(image: np.ndarray) -> bytes:
@@ -20,26 +20,25 @@ def encode_png(image: np.ndarray) -> bytes:
     return bytes(imagecodecs.png_encode(pixels, level=_COMPRESSION_LEVEL, filter=imagecodecs.PNG.FILTER.PAETH))
 
 
-def decode_rgb_png(path: Path) -> np.ndarray | None:
+def decode_rgb_png(data: bytes) -> np.ndarray | None:
     """Return HxWx3 or HxWx4 uint8, or None unless the file is a complete RGB or RGBA PNG that ends with its pixels.
 
     Pillow finds metadata after the pixels only by decoding them, so such a file is left to it.
     """
     import imagecodecs
 
-    data = path.read_bytes()
-    if data[_COLOR_TYPE_OFFSET] not in _RGB_COLOR_TYPES or _list_chunk_types(data)[-2:] != [b"IDAT", b"IEND"]:
+    chunk_types = [chunk_type for chunk_type, _ in read_chunks(data)]
+    if data[_COLOR_TYPE_OFFSET] not in _RGB_COLOR_TYPES or chunk_types[-2:] != [b"IDAT", b"IEND"]:
         return None
     logging.getLogger("imagecodecs").setLevel(logging.ERROR)  # libpng warns of metadata that it does not use
     pixels: np.ndarray = imagecodecs.png_decode(data)
     return pixels if pixels.dtype == np.uint8 else (pixels >> 8).astype(np.uint8)
 
 
-def _list_chunk_types(data: bytes) -> list[bytes]:
-    chunk_types = []
+def read_chunks(data: bytes) -> Iterator[tuple[bytes, memoryview]]:
+    """Yield the type and the payload of each chunk."""
     position = _SIGNATURE_BYTES
     while position + 12 <= len(data):
         length, chunk_type = struct.unpack_from(">I4s", data, position)
-        chunk_types.append(chunk_type)
+        yield chunk_type, memoryview(data)[position + 8 : position + 8 + length]
         position += 12 + length
-    return chunk_types

@@ -7,6 +7,7 @@ are reported only where the file's bytes show damage too.
 import logging
 from fractions import Fraction
 from pathlib import Path
+from typing import cast
 
 import av
 from av.container import InputContainer
@@ -14,7 +15,7 @@ from av.container import InputContainer
 from brushcam.core.errors import DamagedSourceError
 from brushcam.media.integrity.truncation import has_unread_data, has_zeroed_tail, is_finalized_mxf, is_truncated
 from brushcam.media.integrity.zero_runs import count_zeroed_bytes
-from brushcam.media.timeline import Timeline
+from brushcam.media.timeline import OutputTimeline
 
 _MAX_PADDING_BYTES = 1024  # between one packet and the next
 _CONTIGUOUS_FORMATS = ("matroska,webm", "flv")  # their demuxers resynchronize after damage
@@ -28,14 +29,15 @@ class DamageDetector:
     """Observes every packet and output frame. `path` is None unless the source is a regular file."""
 
     def __init__(
-        self, name: str, path: Path | None, container: InputContainer, stream: av.VideoStream, timeline: Timeline
+        self, name: str, path: Path | None, stream: av.VideoStream, timeline: OutputTimeline, may_jump: bool
     ) -> None:
         self._name = name
         self._path = path
-        self._container = container
         self._stream = stream
         self._timeline = timeline
-        self._format_name = container.format.name
+        self._may_jump = may_jump
+        self._format_name = stream.container.format.name
+        self._declared_seconds = (cast(InputContainer, stream.container).duration or 0) / av.time_base
         self.undecodable_count = self._corrupt_count = 0
         self._is_last_packet_corrupt = self._has_skipped_bytes = self._is_skipping = False
         self._first_position: int | None = None
@@ -79,7 +81,7 @@ class DamageDetector:
         self._is_skipping = False
         self._frame_end = time + duration
         # A broadcast starts and ends mid-frame, and flags its lost data on packets instead.
-        self._corrupt_count += is_corrupt and not self._timeline.may_jump
+        self._corrupt_count += is_corrupt and not self._may_jump
 
     def skip_frames(self) -> None:
         """The frames before the next one are omitted on purpose, so they are no gap."""
@@ -87,18 +89,17 @@ class DamageDetector:
 
     def report_damage(self, is_trimmed: bool) -> None:
         """Raise if frames are known to be lost, and warn if they may be. `is_trimmed`: the duration limit was met."""
-        if is_trimmed and self._timeline.max_duration is not None:
-            self._add_gap(self._timeline.max_duration, Fraction(_DURATION_TOLERANCE_SECONDS))
-        declared_seconds = (self._container.duration or 0) / av.time_base
+        if is_trimmed:
+            self._add_gap(Fraction(self._timeline.end) - self._timeline.origin, Fraction(_DURATION_TOLERANCE_SECONDS))
         # Muxers disagree on whether the duration counts from zero or from the first packet: assume the earlier end.
-        shortfall_seconds = 0 if is_trimmed else declared_seconds - self._packet_end_seconds
+        shortfall_seconds = 0 if is_trimmed else self._declared_seconds - self._packet_end_seconds
         if self._path and not is_trimmed and self._is_end_missing(self._path, shortfall_seconds):
             amount = f", and {shortfall_seconds:.1f} s is missing" if shortfall_seconds >= 0.05 else ""
             raise DamagedSourceError(
                 f"{self._name} is damaged or truncated: it stops at {self.end_seconds:.1f} s{amount}"
             )
         # Broadcast streams have no defined end, so they normally stop mid-packet.
-        is_cut_off = self._is_last_packet_corrupt and not (self._timeline.may_jump or is_trimmed)
+        is_cut_off = self._is_last_packet_corrupt and not (self._may_jump or is_trimmed)
         if lost_count := max(self.undecodable_count + self._count_unread_frames(is_trimmed), is_cut_off):
             raise DamagedSourceError(
                 f"{self._name} is damaged: {lost_count} frames are missing or could not be decoded"

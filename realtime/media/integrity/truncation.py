@@ -5,9 +5,12 @@ FFmpeg reads such a file to its end without an error, and durations and frame co
 
 import re
 import struct
+from contextlib import suppress
+from itertools import takewhile
 from pathlib import Path
 from typing import BinaryIO
 
+from brushcam.media.boxes import read_boxes
 from brushcam.media.ebml import read_element_header
 
 _SEARCH_BYTES = 1 << 17
@@ -23,10 +26,11 @@ def is_truncated(path: Path, format_name: str) -> bool:
         return False
     size = path.stat().st_size
     with path.open("rb") as file:
-        if "mp4" in format_name:
-            return _has_box_overrun(file, size)
+        if "mp4" in format_name:  # phones append trailers of their own, which are not boxes
+            return any(box.end > size and box.type in (b"mdat", b"moof") for box in read_boxes(file))
         if "matroska" in format_name:
-            return _has_segment_overrun(file, size)
+            with suppress(ValueError):
+                return size < (_read_segment_end(file) or 0)
         if format_name in ("avi", "webp_anim"):  # RIFF
             return size < int.from_bytes(file.read(8)[4:], "little") < 2**32 - 1
         if format_name == "asf":
@@ -47,7 +51,7 @@ def has_unread_data(path: Path, format_name: str, position: int, is_short: bool)
     size = path.stat().st_size
     with path.open("rb") as file:
         if "mp4" in format_name:
-            return _has_broken_fragment(file, size)
+            return _has_broken_fragment(file)
         if "matroska" in format_name:
             clusters_end = _find_clusters_end(file, size)
             if clusters_end is None:  # a live recording declares neither lengths nor a duration
@@ -76,36 +80,27 @@ def read_asf_properties(file: BinaryIO) -> bytes:
     return file.read(_SEARCH_BYTES).partition(_ASF_FILE_PROPERTIES)[2]
 
 
-def _has_broken_fragment(file: BinaryIO, size: int) -> bool:
+def _has_broken_fragment(file: BinaryIO) -> bool:
     """FFmpeg takes a zeroed box header for the end of the file, and ignores the fragments after it."""
-    position = 0
-    is_fragmented = False
-    while position + 8 <= size:
-        file.seek(position)
-        header = file.read(16)
-        length = int.from_bytes(header[:4])
-        box_type = header[4:8]
-        length = int.from_bytes(header[8:]) if length == 1 else length
-        if box_type == b"mfra":  # the index that follows the last fragment
-            return False
-        if not box_type.replace(b" ", b"").isalnum():
-            return is_fragmented
-        if length < 8:
-            return False
-        is_fragmented |= box_type == b"moof"
-        position += length
-    return False
+    box_types = [box.type for box in read_boxes(file)]
+    valid_types = list(takewhile(lambda box_type: box_type.replace(b" ", b"").isalnum(), box_types))
+    return valid_types != box_types and b"moof" in valid_types and b"mfra" not in valid_types  # mfra is the last box
+
+
+def _read_segment_end(file: BinaryIO) -> int | None:
+    """Move `file` to Matroska's first top-level element. Browsers and live recorders declare no end."""
+    file.seek(read_element_header(file)[1] or 0, 1)
+    length = read_element_header(file)[1]
+    return None if length is None else file.tell() + length
 
 
 def _find_clusters_end(file: BinaryIO, size: int) -> int | None:
     """The offset after the last cluster, `size` if an element header is invalid, or None if a length is unknown."""
     clusters_end = 0
     try:
-        file.seek(read_element_header(file)[1] or 0, 1)
-        if (segment_length := read_element_header(file)[1]) is None:
+        if (segment_end := _read_segment_end(file)) is None:
             return None
-        segment_end = min(size, file.tell() + segment_length)
-        while file.tell() < segment_end:
+        while file.tell() < min(size, segment_end):
             element_id, length = read_element_header(file)
             if length is None:
                 return None
@@ -114,30 +109,3 @@ def _find_clusters_end(file: BinaryIO, size: int) -> int | None:
     except ValueError:
         return size
     return clusters_end
-
-
-def _has_box_overrun(file: BinaryIO, size: int) -> bool:
-    position = 0
-    while position + 8 <= size:
-        file.seek(position)
-        header = file.read(16)
-        length = int.from_bytes(header[:4])
-        length = int.from_bytes(header[8:]) if length == 1 else length
-        if length < 8:  # zero means "to the end"
-            return False
-        position += length
-        if position > size:
-            return header[4:8] in (b"mdat", b"moof")  # phones append trailers of their own, which are not boxes
-    return False
-
-
-def _has_segment_overrun(file: BinaryIO, size: int) -> bool:
-    for _ in ("EBML header", "segment"):
-        try:
-            length = read_element_header(file)[1]
-        except ValueError:
-            return False
-        if length is None:  # as browsers and live recorders write it
-            return False
-        file.seek(length, 1)
-    return file.tell() > size

@@ -5,7 +5,6 @@ in the finished file. The header keeps its size, so no media data moves.
 """
 
 import logging
-import mmap
 import struct
 import zlib
 from collections.abc import Callable
@@ -16,6 +15,7 @@ from typing import NamedTuple
 import av
 
 from brushcam.core.frame import Size
+from brushcam.media.boxes import create_box, read_boxes
 from brushcam.media.ebml import create_element, find_element, read_children
 from brushcam.media.reader import VideoReader
 
@@ -53,7 +53,7 @@ def prepare_spherical_metadata(
         layout, flags = struct.unpack_from("ii", stereo)
         is_inverted = flags & 1
         if has_same_layout and is_mp4 and layout in _MP4_STEREO_MODES and not is_inverted:
-            boxes += _create_box(b"st3d", _FULL_BOX_HEADER + bytes([_MP4_STEREO_MODES[layout]]))
+            boxes += create_box(b"st3d", _FULL_BOX_HEADER + bytes([_MP4_STEREO_MODES[layout]]))
         elif has_same_layout and is_matroska and layout in _MATROSKA_STEREO_MODES:
             stream.metadata["stereo_mode"] = _MATROSKA_STEREO_MODES[layout][is_inverted]
         elif layout:
@@ -101,27 +101,26 @@ def _insert_element(path: Path, element: bytes) -> None:
 
 def _insert_boxes(path: Path, boxes: bytes) -> None:
     """Append `boxes` to the sample entry of the first track, instead of the padding in its handler name."""
-    with path.open("r+b") as file, mmap.mmap(file.fileno(), 0) as data:
-        offsets = {}
+    with path.open("r+b") as file:
+        ancestors = []
         position = 0
-        for box_type in (b"moov", b"trak", b"mdia", b"hdlr", b"minf", b"stbl", b"stsd"):
-            while data[position + 4 : position + 8] != box_type:
-                if not (length := _read_box_length(data, position)):
-                    return  # a file with no frames has no track
-                position += length
-            offsets[box_type] = position
-            position += _read_box_length(data, position) if box_type == b"hdlr" else 8
-        entry_offset = offsets[b"stsd"] + 16
-        entry_end = entry_offset + _read_box_length(data, entry_offset)
-        for offset in (offsets[b"minf"], offsets[b"stbl"], offsets[b"stsd"], entry_offset):
-            struct.pack_into(">I", data, offset, _read_box_length(data, offset) + len(boxes))
-        handler_offset = offsets[b"hdlr"]
-        handler_end = handler_offset + _read_box_length(data, handler_offset)
+        for box_type in (b"moov", b"trak", b"mdia", b"minf", b"stbl", b"stsd"):
+            if not (box := next((box for box in read_boxes(file, position) if box.type == box_type), None)):
+                return  # a file with no frames has no track
+            ancestors.append(box)
+            position = box.start + 8
+        handler = next(box for box in read_boxes(file, ancestors[2].start + 8) if box.type == b"hdlr")
+        entry = next(read_boxes(file, position + 8))
+        for box in (*ancestors[3:], entry):
+            file.seek(box.start)
+            file.write((box.end - box.start + len(boxes)).to_bytes(4))
+        file.seek(handler.start)
+        old_handler, following = file.read(handler.end - handler.start), file.read(entry.end - handler.end)
         name = _HANDLER_NAME.encode()
         # MP4 terminates the name with a zero, and QuickTime prefixes its length.
-        name = bytes([len(name)]) + name if data[handler_end - 1] else name + b"\0"
-        handler = _create_box(b"hdlr", data[handler_offset + 8 : handler_offset + 32] + name)
-        data[handler_offset:entry_end] = handler + data[handler_end:entry_end] + boxes
+        name = bytes([len(name)]) + name if old_handler[-1] else name + b"\0"
+        file.seek(handler.start)
+        file.write(create_box(b"hdlr", old_handler[8:32] + name) + following + boxes)
 
 
 def _parse_projection(mapping: bytes) -> _Projection | None:
@@ -147,16 +146,7 @@ def _create_projection_element(projection: _Projection) -> bytes:
 
 
 def _create_spherical_box(projection: _Projection) -> bytes:
-    layout = _create_box(b"cbmp" if projection.is_cubemap else b"equi", projection.layout)
-    pose = _create_box(b"prhd", _FULL_BOX_HEADER + struct.pack(">3i", *projection.pose))
-    header = _create_box(b"svhd", _FULL_BOX_HEADER + b"brushcam\0")
-    return _create_box(b"sv3d", header + _create_box(b"proj", pose + layout))
-
-
-def _create_box(box_type: bytes, payload: bytes) -> bytes:
-    return (8 + len(payload)).to_bytes(4) + box_type + payload
-
-
-def _read_box_length(data: mmap.mmap, offset: int) -> int:
-    length = int.from_bytes(data[offset : offset + 4])
-    return int.from_bytes(data[offset + 8 : offset + 16]) if length == 1 else length
+    layout = create_box(b"cbmp" if projection.is_cubemap else b"equi", projection.layout)
+    pose = create_box(b"prhd", _FULL_BOX_HEADER + struct.pack(">3i", *projection.pose))
+    header = create_box(b"svhd", _FULL_BOX_HEADER + b"brushcam\0")
+    return create_box(b"sv3d", header + create_box(b"proj", pose + layout))

@@ -1,5 +1,6 @@
 """Choosing the output path of each input."""
 
+import hashlib
 import logging
 import os
 import unicodedata
@@ -14,10 +15,12 @@ from brushcam.core.files import PIPE, check_not_inputs, find_files, is_url
 from brushcam.media.formats import CONTAINERS, PRORES_CODECS, choose_default_suffix
 from brushcam.media.images.files import WRITABLE_SUFFIXES
 from brushcam.media.reader import VideoReader
-from brushcam.media.sequence_pattern import expand_pattern, parse_pattern
+from brushcam.media.sequence_pattern import LiteralPath, escape_pattern, expand_pattern, parse_pattern
 from brushcam.pipeline.batch.resume import find_mismatch
 from brushcam.pipeline.checkpoint.directory import CHECKPOINT_SUFFIX
 from brushcam.pipeline.job import RenderJob
+
+_MAX_NAME_BYTES = 255
 
 logger = logging.getLogger(__name__)
 
@@ -36,28 +39,23 @@ def plan_jobs(
     its output's suffix. Raises `BrushcamError` if there is no job, two share an output, or an output is an input.
     """
     target = Path(output) if output else None
-    has_target_path = target is not None and output != PIPE
-    is_directory = has_target_path and (Path(str(output)).is_dir() or str(output).endswith(("/", os.sep)))
+    is_directory = output not in (None, "", PIPE) and (Path(str(output)).is_dir() or str(output)[-1] in ("/", os.sep))
     if any(name == PIPE or is_url(name) for name in inputs):
         if len(inputs) > 1 or output is None or is_directory:
             raise BrushcamError("a URL or '-' must be the only input, and the output must be a file or '-'")
         return [RenderJob(inputs[0], PIPE if output == PIPE else Path(output))]
     paths = [Path(name) for name in inputs]
-    if target and has_target_path and not target.suffix and not target.exists():
-        is_directory = True
-    if output and not is_directory and len(paths) == 1 and not paths[0].is_dir():
-        jobs = [RenderJob(paths[0], PIPE if output == PIPE else Path(output))]
-    elif (
-        target and not is_directory and (output == PIPE or target.is_file() or target.suffix.lower() in input_suffixes)
-    ):
-        raise BrushcamError(f"several inputs need a directory as the output, not {output}")
-    else:
-        outputs = {
-            source: stem.with_name(stem.name + choose_suffix(source))
-            for path in paths
-            for source, stem in _pair_sources_with_stems(path, target, style_name, input_suffixes, len(paths) > 1)
-        }
-        jobs = _create_distinct_jobs(outputs)
+    if target and not is_directory and (output == PIPE or target.suffix or target.exists()):
+        if len(paths) == 1 and not paths[0].is_dir():
+            return _protect_inputs([RenderJob(paths[0], PIPE if output == PIPE else target)], False)
+        if output == PIPE or target.is_file() or target.suffix.lower() in input_suffixes:
+            raise BrushcamError(f"several inputs need a directory as the output, not {output}")
+    outputs = {
+        source: _name_output(source, directory, tag, choose_suffix(source))
+        for path in paths
+        for source, directory, tag in _list_destinations(path, target, style_name, input_suffixes, len(paths) > 1)
+    }
+    jobs = _create_distinct_jobs(outputs)
     if not jobs:
         raise BrushcamError("nothing to stylize among these inputs")
     return _protect_inputs(jobs, skips_finished_outputs=resume and target is None)
@@ -95,15 +93,25 @@ def _find_finished_outputs(jobs: Sequence[RenderJob], sources: Collection[Path])
     }
 
 
-def _pair_sources_with_stems(
+def _name_output(source: Path, directory: Path, tag: str, suffix: str) -> Path:
+    """Return NAME`tag``suffix` in `directory`. It is a pattern only if `source` is one, and is shortened to fit."""
+    if suffix in WRITABLE_SUFFIXES and parse_pattern(source):
+        return directory / (source.stem + escape_pattern(tag) + suffix)
+    if len(name := os.fsencode(source.stem + tag + suffix)) > _MAX_NAME_BYTES:
+        digest = hashlib.sha256(name).hexdigest()[:8]  # so that similar names stay distinct
+        name = (name[:170] + f"~{digest}~".encode() + name[-60:]).decode(errors="ignore").encode()
+    return LiteralPath(directory, os.fsdecode(name))
+
+
+def _list_destinations(
     path: Path, target: Path | None, style_name: str, suffixes: Collection[str], has_other_inputs: bool
-) -> Iterator[tuple[Path, Path]]:
-    """Yield each source under `path`, with its output's path without a suffix."""
+) -> Iterator[tuple[Path, Path, str]]:
+    """Yield each source under `path`, with its output directory and the text to append to its stem."""
     if not path.is_dir():
         if target is None or target.resolve() == path.parent.resolve():
-            yield path, path.with_name(f"{path.stem}-{style_name}")
+            yield path, path.parent, f"-{style_name}"
         else:
-            yield path, target / path.stem
+            yield path, target, ""
         return
     directory = path.resolve()
     if target is None:
@@ -111,7 +119,7 @@ def _pair_sources_with_stems(
     else:
         output_directory = target / directory.name if has_other_inputs else target
     for source in _find_sources(path, output_directory.resolve(), suffixes, has_other_inputs):
-        yield source, output_directory / source.relative_to(path).with_suffix("")
+        yield source, output_directory / source.parent.relative_to(path), ""
 
 
 def _find_sources(

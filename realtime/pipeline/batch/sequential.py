@@ -6,7 +6,7 @@ from pathlib import Path
 
 from brushcam.core.errors import BrushcamError, CancelledError, OutputExistsError, wrap_errors
 from brushcam.core.files import OVERWRITE_ADVICE, check_input
-from brushcam.media.sequence_pattern import expand_pattern
+from brushcam.media.sequence_pattern import expand_pattern, parse_pattern
 from brushcam.pipeline.batch.resume import find_mismatch, record_output
 from brushcam.pipeline.checkpoint.directory import has_checkpoint
 from brushcam.pipeline.job import RenderJob
@@ -56,9 +56,10 @@ def _run_job[Value](
 
 
 def _check_source(path: Path) -> None:
-    if not (paths := expand_pattern(path)):
-        raise BrushcamError(f"no files match {path}")
-    check_input(paths[0])
+    if pattern := parse_pattern(path):
+        pattern.find_input_files()
+    else:
+        check_input(path)
 
 
 def _is_finished(job: RenderJob, overwrite: bool) -> bool:

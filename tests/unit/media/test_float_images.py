@@ -1,5 +1,6 @@
 from pathlib import Path
 
+import imagecodecs
 import numpy as np
 import pytest
 import tifffile
@@ -65,5 +66,41 @@ def test_float_sequence_has_alpha_even_if_its_first_frame_is_opaque(channel_coun
 
 
 def test_sequence_in_an_unsupported_format_is_named():
-    with pytest.raises(BrushcamError, match=r"a sequence cannot be \.exr"):
-        open_video("%04d.exr")
+    with pytest.raises(BrushcamError, match=r"a sequence cannot be \.dpx"):
+        open_video("%04d.dpx")
+
+
+def decode_srgb(levels):
+    return np.where(levels <= 10, levels / 255 / 12.92, ((levels / 255 + 0.055) / 1.055) ** 2.4)
+
+
+@pytest.mark.parametrize("dtype", ["f2", "f4"])
+@pytest.mark.parametrize("channel_count", [1, 3, 4])
+def test_exr_is_linear_light_as_an_image_a_sequence_and_a_video(dtype, channel_count):
+    levels = RGB[..., :channel_count]
+    samples, expected = decode_srgb(levels), np.broadcast_to(levels, RGB.shape)
+    if channel_count == 4:
+        samples, expected = np.dstack([samples * ALPHA[..., None] / 255, ALPHA / 255]), np.dstack([RGB, ALPHA])
+    Path("1.exr").write_bytes(imagecodecs.exr_encode(samples.astype(dtype)))
+    assert np.array_equal(read_image_with_alpha(Path("1.exr")), expected)
+    for source in ("%d.exr", "1.exr"):
+        with open_video(source) as reader:
+            assert np.array_equal(next(reader.read_frames()).to_array(), expected)
+
+
+def test_exr_with_only_named_layers_gives_the_first():
+    data = imagecodecs.exr_encode(decode_srgb(RGB).astype("f2"), compression="none")
+    start = data.index(b"chlist\0") + 7
+    entries = b"".join(b"Combined." + data[offset : offset + 18] for offset in range(start + 4, start + 58, 18)) + b"\0"
+    header_end = len(data) - 64 * (8 + 8 + RGB[0].size * 2)  # each row has an offset, a header and its samples
+    offsets = np.frombuffer(data, "<u8", 64, header_end) + 27
+    header = data[:start] + len(entries).to_bytes(4, "little") + entries + data[start + 59 : header_end]
+    Path("a.exr").write_bytes(header + offsets.tobytes() + data[header_end + 512 :])
+    assert np.array_equal(read_image_with_alpha(Path("a.exr")), RGB)
+
+
+@pytest.mark.parametrize("byte_count", [6, 300, -500])
+def test_truncated_exr_is_an_error(byte_count):
+    Path("a.exr").write_bytes(imagecodecs.exr_encode(np.random.default_rng(0).random((32, 32, 3), "f4"))[:byte_count])
+    with pytest.raises(BrushcamError, match=r"a\.exr"):
+        read_image_with_alpha(Path("a.exr"))

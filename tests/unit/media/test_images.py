@@ -6,6 +6,7 @@ import zlib
 from pathlib import Path
 
 import cv2
+import imagecodecs
 import numpy as np
 import pytest
 from helpers import (
@@ -19,6 +20,7 @@ from PIL import Image, ImageCms
 from brushcam import BrushcamError
 from brushcam.media.formats import WRITABLE_SUFFIXES
 from brushcam.media.images.files import read_image, read_image_with_alpha, to_array, write_image
+from brushcam.media.sequence_reader import open_video
 
 TRANSPOSES_BY_ORIENTATION = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -154,3 +156,31 @@ def test_heic_needs_its_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "pillow_heif", None)
     with pytest.raises(BrushcamError, match=r"\[heic\]"):
         read_image(Path("a.HEIC"))
+
+
+def test_oversized_sequence_frame_is_rejected_from_its_header():
+    header = encode_chunk(b"IHDR" + struct.pack(">IIBBBBB", 16_000, 16_000, 8, 2, 0, 0, 0))
+    Path("1.png").write_bytes(b"\x89PNG\r\n\x1a\n" + header + encode_chunk(b"IDAT"))
+    with pytest.raises(BrushcamError, match="16000x16000, over the limit of 67 megapixels"):
+        open_video("%d.png")
+
+
+@pytest.mark.parametrize("name", ["a.png", "a.avif", "a.heic", "a.tif"])
+@pytest.mark.parametrize(("primaries", "transfer", "level"), [(9, 16, 148), (12, 16, 148), (9, 18, 191)])
+def test_hdr_image_is_tone_mapped(name, primaries, transfer, level):
+    """`level` is reference white in PQ or HLG, which becomes 0.75 in linear light."""
+    import pillow_heif
+
+    pixels, tags = np.full((64, 64, 3), level, np.uint8), bytes([primaries, transfer, 0, 1])
+    if name == "a.png":
+        data = imagecodecs.png_encode(pixels.astype(np.uint16) * 257)
+        Path(name).write_bytes(data[:33] + encode_chunk(b"cICP" + tags) + data[33:])
+    elif name == "a.avif":
+        Path(name).write_bytes(imagecodecs.avif_encode(pixels, speed=10, primaries=primaries, transfer=transfer))
+    elif name == "a.heic":
+        image = pillow_heif.from_pillow(Image.fromarray(pixels))
+        image.save(name, color_primaries=primaries, transfer_characteristics=transfer, matrix_coefficients=9)
+    else:
+        profile = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+        Image.fromarray(pixels).save(name, icc_profile=profile + b"cicp" + bytes(4) + tags)
+    assert read_image(Path(name)).mean() == pytest.approx(255 * 0.75 ** (1 / 2.4), abs=3)

@@ -113,7 +113,8 @@ def test_default_output_is_a_sequence_and_resumes():
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ("in/%03d.png", "no files match"),
+        ("in/a%03d.png", "no files match"),
+        ("in/%03d.png", "use in/%04d.png"),
         ("in/%04d.png --fps 0", "--fps"),
         ("in/%04d.png --start 5", "no frames after 5 s"),
         ("in/0001.png -o out.mp4 --fps 24", "only for an image sequence"),
@@ -128,6 +129,56 @@ def test_invalid_arguments_are_rejected(arguments, message):
 
 def test_range_between_frames_keeps_whole_frames():
     write_sequence(range(8))
-    reader = open_video("in/%04d.png", 0.25, 0.1, fps=10)
+    reader = open_video("in/%04d.png", 0.25, 0.2, fps=10)
     assert reader.timeline.start == Fraction(1, 5)
     assert [(frame.timestamp * 10, frame.duration * 10) for frame in reader.read_frames()] == [(0, 1), (1, 1)]
+
+
+@pytest.mark.parametrize(
+    ("digit_count", "field", "expected"), [(4, "%d", "%04d"), (1, "%04d", "%d"), (12, "%d", "%012d")]
+)
+def test_pattern_with_the_wrong_padding_names_the_right_one(digit_count, field, expected):
+    for number in range(998, 1002):
+        Image.new("RGB", (8, 8)).save(f"{number:0{digit_count}}.png")
+    with pytest.raises(BrushcamError, match=rf"matches \d of 4 numbered files: use {expected}\.png"):
+        open_video(f"{field}.png")
+    assert open_video(f"{expected}.png").numbers == [998, 999, 1000, 1001]
+
+
+def test_sequences_that_differ_in_padding_are_separate():
+    for name in ("1", "2", "0003"):
+        Image.new("RGB", (8, 8)).save(f"{name}.png")
+    assert (open_video("%d.png").numbers, open_video("%04d.png").numbers) == ([1, 2], [3])
+
+
+@pytest.mark.parametrize("name", ["50%discount.webp", "a%04d.gif", "50%done/a.webp", "a{1}*.webp"])
+def test_existing_file_is_never_a_pattern(name):
+    (source := Path(name)).parent.mkdir(exist_ok=True)
+    first, *others = (Image.new("RGB", (32, 32), color) for color in ("red", "lime", "blue"))
+    first.save(source, save_all=True, append_images=others, duration=100)
+    assert invoke_cli("video", name, "-s", "none").returncode == 0
+    assert invoke_cli("video", name, "-s", "none", "-o", "out/").returncode == 0
+    for output in (source.with_stem(f"{source.stem}-none"), Path("out", source.name)):
+        with Image.open(output) as image:
+            assert image.n_frames == 3
+
+
+@pytest.mark.parametrize("style", ["100%dark", "a%04d", "50%%"])
+def test_style_name_is_never_a_pattern(style_path, style):
+    write_sequence([1, 2])
+    style_path.rename(f"{style}.png")
+    Image.open("in/0001.png").save("a.webp")
+    for arguments in (("video", "in/%04d.png"), ("video", "a.webp"), ("image", "in/%04d.png", "--time", 0, "-o", "in")):
+        assert invoke_cli(*arguments, "-s", f"{style}.png", "--overwrite").returncode == 0
+    assert set(read_files("in")) == {"0001.png", "0002.png", f"0001-{style}.png", f"0002-{style}.png"}
+    assert Path(f"a-{style}.webp").is_file()
+
+
+def test_long_default_names_are_shortened_and_a_given_one_is_rejected_first():
+    names = [f"{'é' * 100}{letter}{'é' * 25}.gif" for letter in "ab"]
+    for name in names:
+        Image.new("RGB", (32, 32)).save(name)
+    assert_rejected(invoke_cli("video", names[0], "-o", "a" * 252 + ".mp4"), "too long")
+    assert sorted(map(str, Path().iterdir())) == names
+    assert invoke_cli("video", *names, "-s", "udnie").returncode == 0
+    assert len(list(Path().glob("é*é-udnie.gif"))) == 2
