@@ -9,6 +9,8 @@ from helpers import assert_rejected, create_clip
 from matplotlib.colors import to_rgb
 from PIL import Image
 
+from brushcam.benchmarks.inputs import read_center_square
+
 
 @pytest.fixture(autouse=True)
 def _isolate_process(monkeypatch):
@@ -102,7 +104,9 @@ def test_peer_that_breaks_the_protocol_is_named_and_gets_no_result(expression, m
     assert "peer:create" in error_line and message in error_line
 
 
-def test_identity_peer_gets_the_reference_scores(style_path, scene, tmp_path):
+def test_identity_peer_gets_the_reference_scores(style_path, scene, tmp_path, monkeypatch):
+    monkeypatch.setattr(read_center_square, "__defaults__", (192,))
+    monkeypatch.setattr("brushcam.benchmarks.flicker.EVALUATION_SIDE", 192)
     write_peer("frame")
     for directory in ("content", "styles"):
         Path(directory).mkdir()

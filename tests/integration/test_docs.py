@@ -17,6 +17,7 @@ from brushcam.models.directory import DEFAULT_MODEL, resolve_model_directory
 from brushcam.styles.catalog import DEFAULT_STYLE, WORKS
 
 ROOT = Path(__file__).parents[2]
+RELEASED_DOCS = ROOT / "tests/files/docs-0.2.0"  # only the examples of each page
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
@@ -24,15 +25,21 @@ def read_page(name):
     return (ROOT / "docs" / name).read_text(encoding="utf-8")
 
 
-def list_examples(page_name, language):
-    return re.findall(rf"```{language}\n(.*?)```", read_page(page_name), re.DOTALL)
+def list_examples(page, language):
+    """`page` is the name of a current page, or a path. Each line of an `sh` block is one example."""
+    blocks = re.findall(rf"```{language}\n(.*?)```", read_page(page), re.DOTALL)
+    return "".join(blocks).splitlines() if language == "sh" else blocks
 
 
-def run_examples(page_name):
-    """Run the page's `sh` blocks, and then its `python` blocks."""
-    command_lines = "".join(list_examples(page_name, "sh")).splitlines()
-    python_examples = list_examples(page_name, "python")
+def run_examples(page, skipped_examples=()):
+    """Write the page's `toml` block, and run its `sh` blocks and then its `python` blocks."""
+    command_lines, python_examples = (
+        [example for example in list_examples(page, language) if example not in skipped_examples]
+        for language in ("sh", "python")
+    )
     assert command_lines or python_examples
+    for timeline in list_examples(page, "toml"):
+        Path("timeline.toml").write_text(timeline)
     for command_line in command_lines:
         program, *arguments = shlex.split(command_line, comments=True)
         assert program == "brushcam"
@@ -40,6 +47,16 @@ def run_examples(page_name):
         assert result.returncode == 0, result.stderr
     for example in python_examples:
         exec(example, {})
+
+
+def list_changed_examples(released_page):
+    """Return the examples that the current page of that name lacks, or that read a timeline that it lacks."""
+    released, current = (
+        {example for language in ("sh", "python", "toml") for example in list_examples(page, language)}
+        for page in (released_page, released_page.name)
+    )
+    has_new_timeline = list_examples(released_page, "toml") != list_examples(released_page.name, "toml")
+    return {text for text in released if text not in current or (has_new_timeline and "timeline.toml" in text)}
 
 
 def list_anchors(path):
@@ -88,8 +105,6 @@ def test_extension_examples_run(page_name):
 
 @pytest.mark.usefixtures("example_inputs")
 def test_timeline_examples_run():
-    (timeline,) = list_examples("timelines.md", "toml")
-    Path("timeline.toml").write_text(timeline)
     run_examples("timelines.md")
     assert decode_frames("compare.mp4").shape[2] == 2 * decode_frames("clip.mp4").shape[2]
 
@@ -99,6 +114,27 @@ def test_onnx_examples_run_without_importing_brushcam():
     shutil.copytree(resolve_model_directory(DEFAULT_MODEL), "model")
     assert ["brushcam" in example for example in list_examples("onnx.md", "python")] == [False, False]
     run_examples("onnx.md")
+
+
+@pytest.mark.usefixtures("example_inputs", "cached_segmenter")
+@pytest.mark.parametrize(
+    "page", list(filter(list_changed_examples, sorted(RELEASED_DOCS.glob("*.md")))), ids=lambda page: page.name
+)
+def test_examples_of_the_previous_release_run(page):
+    """An unchanged example runs in its page's own test, and here only if it creates the input of another."""
+    shutil.copytree(resolve_model_directory(DEFAULT_MODEL), "model")
+    unchanged = {*list_examples(page, "sh"), *list_examples(page, "python")} - list_changed_examples(page)
+    run_examples(page, {example for example in unchanged if not re.search("--save-preset|brushcam export", example)})
+
+
+@pytest.mark.parametrize("directory", [ROOT / "docs", RELEASED_DOCS], ids=lambda directory: directory.name)
+def test_indented_commands_parse(directory):
+    """Most need a camera, a cluster or hours of training, so they are not run."""
+    text = "".join(map(read_page, directory.glob("*.md")))
+    command_lines = re.findall(r"^    brushcam (.*)", text.replace("\\\n", ""), re.MULTILINE)
+    assert command_lines
+    for name, *arguments in (shlex.split(line, comments=True) for line in command_lines):
+        brushcam.get_command(click.Context(brushcam), name).make_context(name, arguments)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
