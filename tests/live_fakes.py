@@ -26,7 +26,7 @@ class StillSource:
     """Repeats one image at 25 fps on `clock`."""
 
     name = "the test source"
-    can_reconnect = False
+    can_reconnect = has_audio = False
 
     def __init__(self, image, clock):
         self._image = image

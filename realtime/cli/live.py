@@ -42,7 +42,7 @@ from brushcam.live.control_server import open_listener, serve_control
 from brushcam.live.controller import LiveController
 from brushcam.live.demo import DEMO_FRAME_RATE, DEMO_SIZE, render_demo
 from brushcam.live.microphone import DEFAULT_MICROPHONE, Microphone
-from brushcam.live.sources import MAX_FRAME_RATE, MIN_FRAME_RATE, DemoSource, has_audio, open_source
+from brushcam.live.sources import MAX_FRAME_RATE, MIN_FRAME_RATE, DemoSource, open_source
 from brushcam.live.stream import StreamSummary
 from brushcam.live.virtual_camera import VirtualCamera
 from brushcam.live.window import NoDisplayError, Window
@@ -172,7 +172,7 @@ def live(
         controller.set_mirror(mirror)
         if not no_control:
             _start_control(stack, controller, control_port)
-        recorder = controller.create_recorder(record_path, has_audio(live_source), overwrite) if record else None
+        recorder = controller.create_recorder(record_path, live_source.has_audio, overwrite) if record else None
         summary = controller.run_stream(
             live_source,
             create_shutdown_token(),

@@ -51,6 +51,7 @@ class CameraSource:
     """
 
     can_reconnect = True
+    has_audio = False
 
     def __init__(self, device: int | str, size: Size, frame_rate: float, clock: Clock = SYSTEM_CLOCK) -> None:
         self.name = f"camera {device}"

@@ -42,11 +42,7 @@ def add_control_routes(app: web.Application, controller: LiveController) -> None
         if request.query.keys() - {"value"} or request.body_exists:
             raise web.HTTPBadRequest(text="give a command's values in the URL, as ?value=FIRST&value=SECOND")
         arguments = controller, request.match_info["command"], request.query.getall("value", [])
-        try:
-            return web.json_response(await asyncio.wrap_future(executor.submit(run_command, *arguments)))
-        except BrushcamError as error:
-            response_type = web.HTTPNotFound if isinstance(error, UnknownCommandError) else web.HTTPBadRequest
-            raise response_type(text=sanitize_text(str(error))) from error
+        return web.json_response(await asyncio.wrap_future(executor.submit(run_command, *arguments)))
 
     for method in ("GET", "POST"):  # Stream Deck's own Website action sends only GET
         app.router.add_route(method, f"/{{token}}/{API_PATH}/{{command}}", handle_command)
@@ -55,15 +51,16 @@ def add_control_routes(app: web.Application, controller: LiveController) -> None
 @contextmanager
 def serve_application(app: web.Application, listener: socket.socket) -> Iterator[asyncio.AbstractEventLoop]:
     """Serve on a new thread until the block ends, and yield that thread's event loop."""
+    app.middlewares.append(_convert_errors)
     app.on_response_prepare.append(_add_security_headers)
     # Windows' default loop would replace the signal wakeup descriptor, which the shutdown watchdog reads.
     loop = asyncio.SelectorEventLoop()
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=SHUTDOWN_TIMEOUT_SECONDS)
-    loop.run_until_complete(runner.setup())
-    loop.run_until_complete(web.SockSite(runner, listener).start())
     thread = threading.Thread(target=loop.run_forever, daemon=True)
     thread.start()
     try:
+        asyncio.run_coroutine_threadsafe(runner.setup(), loop).result()
+        asyncio.run_coroutine_threadsafe(web.SockSite(runner, listener).start(), loop).result()
         yield loop
     finally:
         asyncio.run_coroutine_threadsafe(runner.cleanup(), loop).result()
@@ -86,6 +83,15 @@ def serve_control(controller: LiveController, listener: socket.socket) -> Iterat
     add_control_routes(app, controller)
     with serve_application(app, listener), register_instance("live", listener.getsockname()[1], tokens.control):
         yield
+
+
+@web.middleware
+async def _convert_errors(request: web.Request, handler: Handler) -> web.StreamResponse:
+    try:
+        return await handler(request)
+    except BrushcamError as error:
+        response_type = web.HTTPNotFound if isinstance(error, UnknownCommandError) else web.HTTPBadRequest
+        raise response_type(text=sanitize_text(str(error))) from error
 
 
 async def _add_security_headers(request: web.Request, response: web.StreamResponse) -> None:

@@ -62,7 +62,7 @@ class View(Protocol):
 class LiveController:
     """One thread calls `run_stream`. Any thread may call the commands and `get_status`.
 
-    A command that reads or writes a file returns at once, and reports its result in `LiveStatus.message`.
+    A command that writes a file returns at once, and reports to `LiveStatus.message`, and to `on_save_error`.
     Snapshots and recordings go to `output_directory`. A recording has the sound of `microphone`; or else, with
     `records_source_audio`, of the source, if the one that it starts with has any. The caller closes `virtual_camera`.
     """
@@ -80,6 +80,7 @@ class LiveController:
         self.library = StyleLibrary(stylizer.builtin_style_names)
         self.settings = LiveSettings(stylizer, self.library)
         self.latest_chunk: Chunk | None = None  # has a `frame` and a `source_frame`; kept between streams
+        self.on_save_error: Callable[[str], None] = lambda message: None
         self._stylizer = stylizer
         self._virtual_camera = virtual_camera
         self._clock = clock
@@ -161,20 +162,18 @@ class LiveController:
         """Cancel the token that `run_stream` was given."""
         self._token.cancel()
 
-    def step_style(self, step: int) -> None:
-        """Fade to the style that is `step` entries further in the `StyleCycle`."""
-        self._submit_task(partial(self.settings.step_style, step))
-
-    def open_style_file(self, path: Path) -> None:
-        """Fade to an image or a tuned file, and add it to the `StyleCycle`."""
-        self._submit_task(partial(self.settings.select_style, path))
+    def submit_task[Result](self, task: Callable[..., Result], *arguments: object) -> Future[Result]:
+        """Run `task`, which may load a file, after the earlier ones. An error becomes `LiveStatus.message`."""
+        return self._executor.submit(self._run_task, partial(task, *arguments), False)
 
     def load_shortcut(self, key: str) -> None:
-        """Fade to the entry of `LiveSettings.list_shortcuts`, if there is one."""
-        self._submit_task(partial(self._load_shortcut, key))
-
-    def step_strength(self, step: int) -> None:
-        self.settings.step_value("alpha", step)
+        """Fade to the entry of `LiveSettings.list_shortcuts`, if there is one. It blocks."""
+        shortcut = self.settings.list_shortcuts().get(key)
+        if shortcut and shortcut.is_preset:
+            self.settings.load_preset(shortcut.name)
+            self.show_message(f"preset {shortcut.name}")
+        elif shortcut:
+            self.settings.select_style(shortcut.name)
 
     def set_mirror(self, is_mirrored: bool) -> None:
         self._is_mirrored = is_mirrored
@@ -188,7 +187,7 @@ class LiveController:
         chunk = self.latest_chunk
         if not (chunk and chunk.frame):
             return None
-        return self._submit_task(partial(self._write_snapshot, chunk.frame), is_save=True)
+        return self._executor.submit(self._run_task, partial(self._write_snapshot, chunk.frame), True)
 
     def create_recorder(self, path: Path | None, source_has_audio: bool, overwrite: bool = False) -> Recorder:
         """Return a `Recorder` with this controller's sound. Raises `BrushcamError` if the microphone does not open."""
@@ -211,26 +210,25 @@ class LiveController:
         with self._stream_lock:
             recorder = self._recorder
             self._replace_recorder(None)
-            return self._submit_task(partial(self._close_recorder, recorder), is_save=True)
+            return self._executor.submit(self._run_task, partial(self._close_recorder, recorder), True)
 
     def toggle_recording(self) -> None:
         """If no recording can start, `LiveStatus.message` says why."""
-        with self._stream_lock:
-            if self._recorder:
-                self.stop_recording()
-                return
-            try:
-                self.start_recording()
-            except BrushcamError as error:
-                log.warning("%s", error)
-                self.show_message(str(error))
+        with self._stream_lock, suppress(BrushcamError):
+            self._run_task(self.stop_recording if self._recorder else self.start_recording, False)
 
-    def finish_recording(self) -> None:
-        """Close any recording, and wait for every pending save. Raises the error of one that failed."""
+    def finish_recording(self, keep_recording: bool = False) -> None:
+        """Close any recording, and wait for every pending save. Raises the error of one that failed.
+
+        With `keep_recording`, only a recording that has failed is closed.
+        """
         with self._stream_lock:
-            recorder = self._recorder
-            self._replace_recorder(None)
-        self._wait_for_saves(recorder)
+            is_kept = keep_recording and self._recorder and not self._recorder.has_failed
+            last_task = self._executor.submit(lambda: None) if is_kept else self.stop_recording()
+        last_task.exception()
+        error, self._deferred_error = self._deferred_error, None
+        if error:
+            raise error
 
     def _display_frames(
         self, stream: LiveStream, view: View | None, duration_seconds: float, hold_on_error: bool
@@ -252,7 +250,8 @@ class LiveController:
             self.latest_chunk = chunk or self.latest_chunk
             if view:
                 view.update_view(self, chunk is not None)
-            if chunk:
+            if chunk and chunk.frame:
+                self.settings.frame_size = chunk.frame.size
                 stream.mark_displayed(chunk)
                 deadline = min(deadline, self._clock.get_time() + duration_seconds)
 
@@ -268,21 +267,7 @@ class LiveController:
     def _finish_stream(self, keep_recording: bool) -> None:
         with self._stream_lock:
             self._stream = None
-            recorder = self._recorder
-            if keep_recording and not (recorder and recorder.has_failed):
-                recorder = None
-            else:
-                self._replace_recorder(None)
-        self._wait_for_saves(recorder)
-
-    def _wait_for_saves(self, recorder: Recorder | None) -> None:
-        try:
-            self._executor.submit(self._close_recorder, recorder).result()  # after every earlier task
-        finally:
-            error = self._deferred_error
-            self._deferred_error = None
-        if error:
-            raise error
+        self.finish_recording(keep_recording)
 
     def _list_sinks(self) -> list[MediaSink]:
         return [sink for sink in (self._recorder, self._virtual_camera) if sink]
@@ -301,14 +286,6 @@ class LiveController:
         """Runs after stylization, so that a mask is mirrored with the image."""
         return frame.mirror() if self._is_mirrored else frame
 
-    def _load_shortcut(self, key: str) -> None:
-        shortcut = self.settings.list_shortcuts().get(key)
-        if shortcut and shortcut.is_preset:
-            self.settings.load_preset(shortcut.name)
-            self.show_message(f"preset {shortcut.name}")
-        elif shortcut:
-            self.settings.select_style(shortcut.name)
-
     def _create_output_path(self, suffix: str) -> Path:
         return find_unused_path(self._output_directory / (time.strftime("brushcam-%Y%m%d-%H%M%S") + suffix))
 
@@ -326,16 +303,14 @@ class LiveController:
         self.show_message(f"saved {path.absolute()}")
         return path.absolute()
 
-    def _submit_task[Result](self, task: Callable[[], Result], is_save: bool = False) -> Future[Result]:
-        def run_task() -> Result:
-            try:
-                return task()
-            except Exception as error:
-                self.show_message(str(error))
-                if is_save:  # the stream continues, but does not end as a success
-                    self._deferred_error = self._deferred_error or error
-                else:
-                    log.warning("%s", error)
-                raise
-
-        return self._executor.submit(run_task)
+    def _run_task[Result](self, task: Callable[[], Result], is_save: bool) -> Result:
+        try:
+            return task()
+        except Exception as error:
+            self.show_message(str(error))
+            if is_save:  # the stream continues, but does not end as a success
+                self._deferred_error = self._deferred_error or error
+                self.on_save_error(str(error))
+            else:
+                log.warning("%s", error)
+            raise

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from brushcam.core.clock import Clock
 from brushcam.core.errors import BrushcamError
-from brushcam.live.sources import LiveSource, has_audio
+from brushcam.live.sources import LiveSource
 from brushcam.live.timing import ArrivalTimer
 from brushcam.media.audio.pcm import shift_packet
 from brushcam.media.protocols import Chunk
@@ -27,7 +27,7 @@ class ReconnectingSource:
 
     def __init__(self, source: LiveSource, clock: Clock, timer: ArrivalTimer | None = None) -> None:
         self.name = source.name
-        self.has_audio = has_audio(source)
+        self.has_audio = source.has_audio
         self._source = source
         self._clock = clock
         self._timer = timer or ArrivalTimer(clock)

@@ -6,8 +6,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from brushcam.core.files import OVERWRITE_ADVICE
+from brushcam.core.frame import Size
 from brushcam.engine.stylizer import Stylizer
-from brushcam.live.style_cycle import StyleCycle
+from brushcam.imaging.resize import compute_inference_size
+from brushcam.masks.modes import MASK_MODES
 from brushcam.styles.cache import StyleSource
 from brushcam.styles.library import StyleLibrary
 from brushcam.styles.presets import list_presets, load_preset, write_preset
@@ -30,11 +32,14 @@ class LiveSettings:
 
     def __init__(self, stylizer: Stylizer, library: StyleLibrary) -> None:
         self.short_edge = stylizer.size  # as the user chose it; the stream writes it, or a lower one, to the timeline
+        self.frame_size: Size = (1, 1)  # of the latest frame
         self._stylizer = stylizer
         self._library = library
         self._lock = threading.RLock()
         self._region_index = 0  # of the last region that was stylized
-        self._style_cycle = StyleCycle(library, self._get_stylized_style())
+        self._extra_styles: list[Style] = []  # that were selected, and are not in the library
+        self._current_entry: str | Path | Style = stylizer.style  # of `step_style`
+        self._remember_style()
 
     def get_values(self) -> dict[str, Any]:
         """Return the settings in the form of `serialize_settings`."""
@@ -46,18 +51,21 @@ class LiveSettings:
         styles, weights = changes.pop("style", None), changes.pop("weights", None)
         if styles is not None:
             styles = [self._library.get_source(style) if isinstance(style, str) else style for style in styles]
+        if needs_model(values):  # outside the lock, so that a download blocks no other change
+            self._stylizer.segmenter.load_model()
         with self._lock:
             short_edge = SETTINGS["size"].validate_value(changes.pop("size", self.short_edge))
+            compute_inference_size(self.frame_size, short_edge)  # too large a size would end the stream
             if changes or styles is not None or weights is not None:
                 self._stylizer.fade_to(styles, weights, seconds=DEFAULT_FADE_SECONDS if fade else 0, **changes)
             self.short_edge = short_edge
             if styles is not None:
-                self._style_cycle.select_style(self._get_stylized_style())
+                self._remember_style()
 
     def step_value(self, name: str, step: int) -> None:
         """Change a float of `SETTINGS` by `step` tenths, within its range, from the value that is in effect."""
         setting, settings = SETTINGS[name], self._stylizer.timeline.final_settings
-        value = settings.effective_person_strength if name == "person_alpha" else getattr(settings, setting.field_name)
+        value = settings.effective_person_strength if name == "person_alpha" else settings.to_values()[name]
         value = round(value + step * _VALUE_STEP, 2)
         self._stylizer.timeline.update_settings(
             **{setting.field_name: min(setting.maximum, max(setting.minimum, value))}
@@ -66,15 +74,22 @@ class LiveSettings:
     def select_style(self, source: str | Path) -> None:
         """Fade to a name or a file. Under a mask with several styles, it replaces only the first that is not `none`."""
         with self._lock:
-            style = self._fade_region(self._library.get_source(source) if isinstance(source, str) else source)
-            self._style_cycle.select_style(style)
+            self._fade_region(self._library.get_source(source) if isinstance(source, str) else source)
+            self._remember_style()
 
     def step_style(self, step: int) -> None:
-        """Like `select_style`, for the style that is `step` entries further in the `StyleCycle`."""
+        """Like `select_style`, for the style `step` entries further: the library's, then any others that were selected.
+
+        It skips `none`, which shows the raw source. A style that fails to load is still stepped over.
+        """
         with self._lock:
-            region_styles, _ = self._find_stylized_region()
             # A blend in one of several regions could not be serialized.
-            self._fade_region(self._style_cycle.step_style(step, includes_blends=len(region_styles) == 1))
+            allows_blends = len(self._find_stylized_region()[0]) == 1
+            extra_styles = [style for style in self._extra_styles if allows_blends or not style.blended_styles]
+            if entries := [*self._library.list_sources().values(), *extra_styles]:
+                index = entries.index(self._current_entry) + step if self._current_entry in entries else 0
+                self._current_entry = entries[index % len(entries)]
+                self._fade_region(self._current_entry)
 
     def load_preset(self, name: str) -> None:
         self.apply_values(load_preset(name))
@@ -103,13 +118,22 @@ class LiveSettings:
         self._region_index = next(stylized_indices, min(self._region_index, len(region_styles) - 1))
         return region_styles, self._region_index
 
-    def _get_stylized_style(self) -> Style:
+    def _remember_style(self) -> None:
+        """Make the stylized region's style the current entry of `step_style`."""
         region_styles, region_index = self._find_stylized_region()
-        return region_styles[region_index]
+        style = region_styles[region_index]
+        self._current_entry = self._library.find_source(style) or style
+        if self._current_entry is style and style.strength and style not in self._extra_styles:
+            if style.blended_styles:  # only the latest is kept, because a slider creates hundreds
+                self._extra_styles = [extra for extra in self._extra_styles if not extra.blended_styles]
+            self._extra_styles.append(style)
 
-    def _fade_region(self, source: StyleSource) -> Style:
-        style = self._stylizer.load_style(source)
+    def _fade_region(self, source: StyleSource) -> None:
         region_styles, region_index = self._find_stylized_region()
-        region_styles[region_index] = style
+        region_styles[region_index] = self._stylizer.load_style(source)
         self._stylizer.fade_to(region_styles)
-        return style
+
+
+def needs_model(values: Mapping[str, Any]) -> bool:
+    """Return whether `values`, with keys of `LiveSettings.get_values`, need person segmentation."""
+    return values.get("mask") in MASK_MODES or values.get("person_alpha") is not None

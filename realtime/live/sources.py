@@ -28,6 +28,7 @@ MAX_FRAME_RATE = 240
 
 class LiveSource(MediaSource, Protocol):
     can_reconnect: bool  # whether calling `read_chunks` again after an error may succeed
+    has_audio: bool  # whether its chunks carry PCM packets
 
 
 def open_source(source: str, camera_size: Size, frame_rate: float) -> LiveSource:
@@ -47,11 +48,6 @@ def open_source(source: str, camera_size: Size, frame_rate: float) -> LiveSource
     return CameraSource(index, camera_size, frame_rate)
 
 
-def has_audio(source: LiveSource) -> bool:
-    """Return whether the chunks of `source` carry PCM packets, which it declares with `has_audio`."""
-    return getattr(source, "has_audio", False)
-
-
 def generate_demo_frames(size: Size, frame_rate: float) -> Generator[Frame]:
     """Yield the animated scene without end and without delay."""
     duration = 1 / Fraction(frame_rate)
@@ -64,7 +60,7 @@ class DemoSource:
     """The animated scene, which needs no camera or file."""
 
     name = "the demo"
-    can_reconnect = False
+    can_reconnect = has_audio = False
 
     def __init__(self, size: Size, frame_rate: float, clock: Clock = SYSTEM_CLOCK) -> None:
         self._size = size

@@ -26,7 +26,9 @@ _IDLE_TIMEOUT_SECONDS = 3.0
 _INPUT_EVENTS = (pygame.KEYDOWN, pygame.MOUSEMOTION, pygame.MOUSEBUTTONDOWN, pygame.DROPFILE)
 _HOTKEY_MODIFIERS = pygame.KMOD_CTRL | pygame.KMOD_ALT | pygame.KMOD_GUI
 # By scancode, because the digits of some layouts need Shift.
-_SHORTCUT_SCANCODES = {getattr(pygame, f"KSCAN_{pad}{key}"): key for key in SHORTCUT_KEYS for pad in ("", "KP_")}
+_SHORTCUT_SCANCODES = {
+    first + index: key for first in (pygame.KSCAN_1, pygame.KSCAN_KP_1) for index, key in enumerate(SHORTCUT_KEYS)
+}
 
 
 class NoDisplayError(BrushcamError):
@@ -94,20 +96,20 @@ class Window:
         if event.type in (pygame.QUIT, pygame.WINDOWCLOSE):
             controller.stop_stream()
         elif event.type == pygame.DROPFILE:
-            controller.open_style_file(Path(event.file))
+            controller.submit_task(controller.settings.select_style, Path(event.file))
         elif event.type == pygame.KEYDOWN and event.mod & _HOTKEY_MODIFIERS and event.key != pygame.K_q:
             return  # meant for another program; Ctrl+V would show the raw source
         elif event.type == pygame.KEYDOWN and event.scancode in _SHORTCUT_SCANCODES:
-            controller.load_shortcut(_SHORTCUT_SCANCODES[event.scancode])
+            controller.submit_task(controller.load_shortcut, _SHORTCUT_SCANCODES[event.scancode])
         elif event.type == pygame.KEYDOWN and (command := self._get_key_bindings(controller).get(event.key)):
             command()
 
     def _get_key_bindings(self, controller: LiveController) -> dict[int, Callable[[], object]]:
         return {
-            pygame.K_RIGHT: lambda: controller.step_style(1),
-            pygame.K_LEFT: lambda: controller.step_style(-1),
-            pygame.K_UP: lambda: controller.step_strength(1),
-            pygame.K_DOWN: lambda: controller.step_strength(-1),
+            pygame.K_RIGHT: lambda: controller.submit_task(controller.settings.step_style, 1),
+            pygame.K_LEFT: lambda: controller.submit_task(controller.settings.step_style, -1),
+            pygame.K_UP: lambda: controller.settings.step_value("alpha", 1),
+            pygame.K_DOWN: lambda: controller.settings.step_value("alpha", -1),
             pygame.K_v: self._toggle_split,
             pygame.K_m: lambda: controller.set_mirror(not controller.get_status().is_mirrored),
             pygame.K_s: controller.save_snapshot,

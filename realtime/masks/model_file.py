@@ -41,7 +41,12 @@ def fetch_model() -> bytes:
         return read_model_file(path)
     # A warning, so that a Python program with no logging configuration also shows it.
     logger.warning("downloading the person segmentation model (249 KB, Apache-2.0) from %s to %s", MODEL_URL, path)
-    data = _download_model()
+    return cache_model(_download_model())
+
+
+def cache_model(data: bytes) -> bytes:
+    """Store and return a verified model. A failure is only logged."""
+    path = get_cache_path()
     try:
         with wrap_errors(f"cannot create {path.parent}"):
             path.parent.mkdir(parents=True, exist_ok=True)
@@ -59,13 +64,12 @@ def _download_model() -> bytes:
         if not _has_expected_hash(data):
             raise ValueError("the response has the wrong SHA-256")
     except (OSError, HTTPException, ValueError) as error:
-        reason = error.reason if isinstance(error, URLError) else None
-        cause = format_error(reason if isinstance(reason, OSError) else error)
+        cause = error.reason if isinstance(error, URLError) and isinstance(error.reason, OSError) else error
         raise BrushcamError(
-            f"cannot download the person segmentation model from {MODEL_URL} ({cause}): "
+            f"cannot download the person segmentation model from {MODEL_URL} ({format_error(cause)}): "
             "run once with network access, or give a local copy as segmenter",
             "segmenter",
-        ) from error
+        ) from cause
     return data
 
 

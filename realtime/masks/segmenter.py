@@ -1,6 +1,5 @@
 """`PersonSegmenter`: MediaPipe Selfie Segmentation, on OpenCV."""
 
-import threading
 from pathlib import Path
 
 import cv2
@@ -19,32 +18,31 @@ class PersonSegmenter:
 
     def __init__(self, path: PathLike | None = None) -> None:
         self.files: tuple[Path, ...] = ()
-        self._model_bytes: bytes | None = None
+        self.model_bytes: bytes | None = None
         if path is not None:
             check_path("segmenter", path)
             self.files = (expand_path(path),)
-            self._model_bytes = read_model_file(*self.files)
+            self.model_bytes = read_model_file(*self.files)
         self._network: cv2.dnn.Net | None = None
-        self._load_lock = threading.Lock()
 
-    def load_model(self) -> bytes:
-        """Return the model's file. Only the first successful call does any work. Raises `BrushcamError`."""
-        with self._load_lock:
-            self._model_bytes = self._model_bytes or fetch_model()
-            if self._network is None:
-                with wrap_errors("cannot open the person segmentation model", cv2.error):
-                    self._network = cv2.dnn.readNetFromTFLite(np.frombuffer(self._model_bytes, np.uint8))
-            return self._model_bytes
+    def load_model(self, data: bytes | None = None) -> bytes:
+        """Return the model's file, which may be given as `data`. It is opened only once. Raises `BrushcamError`."""
+        data = self.model_bytes = self.model_bytes or data or fetch_model()
+        if self._network is None:
+            with wrap_errors("cannot open the person segmentation model", cv2.error):
+                self._network = cv2.dnn.readNetFromTFLite(np.frombuffer(data, np.uint8))
+        return data
 
     def segment_image(self, image: np.ndarray) -> np.ndarray:
         """Return each pixel's float32 probability of a person. `image` is uint8 RGB of `INPUT_SIZE`.
 
         Call `load_model` first. Raises `BrushcamError`.
         """
-        assert self._network is not None
+        network = self._network  # another thread may still be loading its own
+        assert network is not None
         with wrap_errors("person segmentation failed", cv2.error):
-            self._network.setInput(cv2.dnn.blobFromImage(image, 1 / 255))
-            probabilities = self._network.forward().reshape(INPUT_SIZE)
+            network.setInput(cv2.dnn.blobFromImage(image, 1 / 255))
+            probabilities = network.forward().reshape(INPUT_SIZE)
         if not np.isfinite(probabilities).all():
             raise BrushcamError("person segmentation failed: its output is not finite")
         return probabilities

@@ -23,6 +23,7 @@ _NOMINAL_FRAME_DURATION = Fraction(1, 30)
 class BrowserCameraSource:
     name = "the browser's camera"
     can_reconnect = True
+    has_audio = False
 
     def __init__(self, clock: Clock = SYSTEM_CLOCK) -> None:
         self._queue: LatestValueQueue[bytes] = LatestValueQueue()

@@ -1,7 +1,8 @@
 """`StudioController`: the commands that the control page sends, and the state that it displays."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack, suppress
+from dataclasses import asdict
 from functools import partial
 from math import inf
 from pathlib import Path
@@ -14,9 +15,12 @@ from brushcam.core.clock import SYSTEM_CLOCK, Clock
 from brushcam.core.errors import BrushcamError, InvalidArgumentError, sanitize_text
 from brushcam.core.frame import Size
 from brushcam.engine.stylizer import Stylizer, StylizerOptions
+from brushcam.imaging.resize import fit_size, get_size, resize_image
+from brushcam.imaging.scene import draw_scene
 from brushcam.live.cameras import list_cameras
 from brushcam.live.controller import LiveController
 from brushcam.live.microphone import Microphone
+from brushcam.live.settings import needs_model
 from brushcam.live.sources import DEMO_SOURCE
 from brushcam.media.protocols import MediaSink
 from brushcam.models.directory import DEFAULT_MODEL
@@ -25,15 +29,17 @@ from brushcam.studio.editor import SettingsEditor
 from brushcam.studio.media_file import MediaFile
 from brushcam.studio.player import FilePlayer
 from brushcam.studio.rendering import FileRenderer
+from brushcam.studio.segmenter_loader import SegmenterLoader
 from brushcam.studio.settings import BROWSER_SOURCE, SLIDER_RANGES, format_style_label
 from brushcam.studio.streams import SourceChoice, StreamRunner
-from brushcam.studio.thumbnails import ThumbnailRenderer
 from brushcam.styles.catalog import WORKS
-from brushcam.styles.presets import delete_preset, list_presets, load_preset
+from brushcam.styles.presets import delete_preset, list_presets, load_preset, read_presets
 from brushcam.styles.style import NO_STYLE
 
 FILE_SOURCE = "file"  # the page's value of `source` for the open file; it is never stored
 _MAINTENANCE_INTERVAL_SECONDS = 1.0
+_MAX_THUMBNAIL_SIZE = (320, 240)
+_PLACEHOLDER_SIZE = (320, 180)
 
 
 class StudioController:
@@ -60,17 +66,20 @@ class StudioController:
             stylizer, virtual_camera, clock, output_directory=output_directory, microphone=microphone
         )
         self.editor = SettingsEditor(self.live, stylizer, self._show_notice)
+        self.live.on_save_error = self._show_notice
+        self.segmenter_loader = SegmenterLoader(stylizer.segmenter, self._show_notice)
         has_virtual_camera = virtual_camera is not None
         self.streams = StreamRunner(self.live, self._get_source, camera_size, frame_rate, has_virtual_camera, clock)
         self._renderer = FileRenderer(output_directory)
-        self._thumbnail_renderer = ThumbnailRenderer(**options)
+        self._thumbnail_stylizer = Stylizer(NO_STYLE, **options)  # shares no state with the live stream
+        self._thumbnail_stylizer.steady = 0
         self._options = options
         self._output_directory = output_directory
         self._clock = clock
         self._player: FilePlayer | None = None  # of the file that was opened last
         self._is_file_selected = False
         self._temporary_paths: list[Path] = []
-        self._notice = ""  # stays until it is dismissed, since it may precede the first page
+        self._notices: list[str] = []  # each stays until it is dismissed, since it may precede the first page
         self._next_maintenance_time = -inf
         self.refresh_cameras()
         self.editor.restore_settings(given_values or {})
@@ -91,7 +100,7 @@ class StudioController:
         """Make `file` the source. With `is_temporary`, it is deleted once it has been replaced and is not rendered."""
         self._player = FilePlayer(file, self._clock)
         self._is_file_selected = True
-        self._renderer.clear_status()
+        self._renderer.clear_status(keep_failure=True)
         if is_temporary:
             self._temporary_paths.append(file.path)
 
@@ -106,7 +115,7 @@ class StudioController:
         """Run one untrusted JSON message of the page. It may block while a style or a mask loads."""
         match message:
             case {"command": "change", "values": dict() as changes}:
-                self.change_settings(changes)
+                self._apply_values(changes, partial(self.change_settings, changes))
             case {"command": "snapshot"}:
                 self.live.save_snapshot()
             case {"command": "start-recording"}:
@@ -126,13 +135,17 @@ class StudioController:
             case {"command": "remove-style", "name": str() as name}:
                 self.editor.remove_style(name)
             case {"command": "load-preset", "name": str() as name}:
-                self.live.settings.load_preset(name)
+                self._apply_values(load_preset(name), partial(self.live.settings.load_preset, name))
             case {"command": "save-preset", "name": str() as name, "overwrite": bool() as overwrite}:
                 self.live.settings.save_preset(name, overwrite)
             case {"command": "delete-preset", "name": str() as name}:
                 delete_preset(name)
-            case {"command": "dismiss-notice"}:
-                self._notice = ""
+            case {"command": "dismiss-notice", "text": text}:
+                self._notices = [notice for notice in self._notices if notice != text]
+            case {"command": "dismiss-render"}:
+                self._renderer.clear_status()
+            case {"command": "cancel-segmenter"}:
+                self.segmenter_loader.discard_commands()
             case _:
                 raise InvalidArgumentError(f"unknown command {message!r:.80}")
 
@@ -149,22 +162,23 @@ class StudioController:
             "model": None if model == DEFAULT_MODEL else model,
             "segmenter": self._options.get("segmenter"),
         }
-        render_status = self._renderer.status
+        render_status, presets = self._renderer.status, read_presets()
         return {
             "settings": settings | {"source": FILE_SOURCE} if player else settings,
             "ranges": SLIDER_RANGES,
             "extraStyles": values["style"][2:],
             "command": format_command(command_values, player.file if player else None),
-            "styles": self._describe_styles(),
-            "presets": _describe_presets(values),
+            "styles": self._describe_styles(presets),
+            "presets": [{"name": name, "isActive": presets.get(name) == values} for name in list_presets()],
             "sources": list(self._list_sources(settings["source"]).items()),
             "cameraSize": self.streams.camera_size,
             "file": _describe_player(player) if player else None,
-            "render": render_status.to_dict() if render_status else None,
+            "render": asdict(render_status) if render_status else None,
             "outputs": list(self.list_outputs()),
             "outputDirectory": sanitize_text(str(self._output_directory.absolute())),
-            "message": self.streams.error_message or status.message,
-            "notice": self._notice,
+            "messages": [message for message in (self.streams.error_message, status.message) if message],
+            "notices": self._notices,
+            "segmenter": self.segmenter_loader.get_state(),
             "hasFrame": self.live.latest_chunk is not None,
             "recordingSeconds": None if status.recording_seconds is None else int(status.recording_seconds),
             "loweredShortEdge": status.lowered_short_edge,
@@ -179,10 +193,21 @@ class StudioController:
         return {path.name: path for path in sorted(modification_times, key=modification_times.__getitem__)[::-1]}
 
     def render_thumbnail(self, style_name: str) -> np.ndarray:
-        """Return the latest source frame in a style, as HxWx3 uint8."""
+        """Return the latest source frame, or else the demo scene, in a style. Call it from one thread at a time."""
         chunk = self.live.latest_chunk
-        style = self.live.library.get_source(style_name)
-        return self._thumbnail_renderer.render_thumbnail(style, chunk.source_frame if chunk else None)
+        image = chunk.source_frame.image if chunk and chunk.source_frame else draw_scene(0, _PLACEHOLDER_SIZE)
+        self._thumbnail_stylizer.set_style(self.live.library.get_source(style_name))
+        self._thumbnail_stylizer.reset()
+        return self._thumbnail_stylizer(resize_image(image, fit_size(get_size(image), _MAX_THUMBNAIL_SIZE)))
+
+    def _apply_values(self, values: Mapping[str, Any], command: Callable[[], None]) -> None:
+        """Run `command`, which sets `values`. A new mask replaces any that still waits for the segmentation model."""
+        if "mask" in values:
+            self.segmenter_loader.discard_commands()
+        if needs_model(values):
+            self.segmenter_loader.run_with_model(command)
+        else:
+            command()
 
     def _get_source(self) -> SourceChoice:
         return self._player if self._player and self._is_file_selected else self.editor.source
@@ -208,7 +233,7 @@ class StudioController:
         labels.setdefault(stored_source, f"Camera {stored_source}")  # one that is not connected
         return labels | {FILE_SOURCE: Path(self._player.file.name).name} if self._player else labels
 
-    def _describe_styles(self) -> list[dict[str, Any]]:
+    def _describe_styles(self, presets: Mapping[str, Any]) -> list[dict[str, Any]]:
         user_files = self.live.library.list_user_files()
         return [
             {
@@ -216,12 +241,13 @@ class StudioController:
                 "label": format_style_label(name),
                 "credit": name if name in user_files else ", ".join(WORKS.get(name, [name])),
                 "isUserStyle": name in user_files,
+                "presets": [preset for preset, settings in presets.items() if name in settings["style"]],
             }
             for name in self.editor.list_style_names()
         ]
 
     def _show_notice(self, text: str) -> None:
-        self._notice = f"{self._notice}\n{text}".lstrip()
+        self._notices = list(dict.fromkeys([*self._notices, text]))
 
     def _run_maintenance(self) -> None:
         """Save the settings and delete replaced uploads. An error must not interrupt a call, so they are retried."""
@@ -242,13 +268,3 @@ def _describe_player(player: FilePlayer) -> dict[str, Any]:
         "positionSeconds": player.position_seconds,
         "isPlaying": player.is_playing,
     }
-
-
-def _describe_presets(values: Mapping[str, Any]) -> list[dict[str, Any]]:
-    return [{"name": name, "isActive": _is_preset_active(name, values)} for name in list_presets()]
-
-
-def _is_preset_active(name: str, values: Mapping[str, Any]) -> bool:
-    with suppress(BrushcamError):
-        return load_preset(name) == values
-    return False

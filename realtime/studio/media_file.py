@@ -46,10 +46,6 @@ class MediaFile:
             seconds -= step_seconds
         return self.first_frame
 
-    def format_message(self, message: str) -> str:
-        """Return `message` with `name` in place of `path`."""
-        return message.replace(str(self.path), self.name)
-
 
 def open_media_file(path: Path, name: str | None = None) -> MediaFile:
     """Raises `BrushcamError` if `path` is not a video or an image."""

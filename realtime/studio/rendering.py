@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 from brushcam.core.cancellation import CancellationToken, block_forced_exit
 from brushcam.core.errors import BrushcamError, CancelledError, format_error, wrap_errors
@@ -32,16 +32,6 @@ class RenderStatus:
     remaining_seconds: int | None = None
     output_name: str | None = None  # of a failed render, the part that was finished
     error_message: str | None = None
-
-    def to_dict(self) -> dict[str, Any]:
-        """Return the JSON values for the page."""
-        return {
-            "phase": self.phase,
-            "fraction": self.fraction,
-            "remainingSeconds": self.remaining_seconds,
-            "outputName": self.output_name,
-            "errorMessage": self.error_message,
-        }
 
 
 class FileRenderer:
@@ -73,10 +63,10 @@ class FileRenderer:
     def cancel_render(self) -> None:
         self._token.cancel()
 
-    def clear_status(self) -> None:
+    def clear_status(self, keep_failure: bool = False) -> None:
         """Forget a render that has ended."""
         with self._lock:
-            if not self.is_running:
+            if self._status and not self.is_running and not (keep_failure and self._status.phase == "failed"):
                 self._status = None
 
     def close(self) -> None:
@@ -102,7 +92,7 @@ class FileRenderer:
         except CancelledError:
             status = RenderStatus("cancelled")
         except Exception as error:
-            status = RenderStatus("failed", error_message=file.format_message(format_error(error)))
+            status = RenderStatus("failed", error_message=format_error(error).replace(str(file.path), file.name))
             log.warning("%s", status.error_message)
         has_output = len(self.saved_paths) > saved_count
         self._status = replace(status, output_name=self.saved_paths[-1].name if has_output else None)

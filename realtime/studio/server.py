@@ -11,13 +11,11 @@ from pathlib import Path
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from brushcam.core.errors import BrushcamError, sanitize_text
 from brushcam.live.access import AccessTokens, Role
 from brushcam.live.control_server import SHUTDOWN_TIMEOUT_SECONDS, add_control_routes, serve_application
 from brushcam.studio.connection import Connection, encode_jpeg
 from brushcam.studio.controller import StudioController
 from brushcam.studio.media_file import open_media_file
-from brushcam.studio.obs_page import create_obs_page
 from brushcam.studio.uploads import MAX_STYLE_MEGABYTES, check_style_content, check_style_name, receive_upload
 
 _MAX_MESSAGE_BYTES = 8 * 2**20
@@ -43,6 +41,7 @@ class _RequestHandlers:
         app.router.add_get("/{token}/obs-file", self._serve_obs_file)
         app.router.add_post("/{token}/styles", self._receive_style)
         app.router.add_post("/{token}/source", self._receive_source)
+        app.router.add_post("/{token}/segmenter", self._receive_segmenter)
         app.router.add_get("/{token}/{name:[a-z.-]*}", self._serve_file)
         app.on_shutdown.append(self._close_connections)
         return app
@@ -59,10 +58,7 @@ class _RequestHandlers:
             raise web.HTTPFound(f"/{self._tokens.view if role == 'view' else self._tokens.control}/")
         if role == "view" and request.match_info.handler not in (self._serve_file, self._serve_socket):
             raise web.HTTPForbidden(text="This URL serves only the stylized video.")
-        try:
-            return await handler(request)
-        except BrushcamError as error:
-            raise web.HTTPBadRequest(text=sanitize_text(str(error))) from error
+        return await handler(request)
 
     async def _close_connections(self, app: web.Application) -> None:
         await asyncio.gather(*(connection.socket.close() for connection in self._connections))
@@ -107,7 +103,8 @@ class _RequestHandlers:
         raise web.HTTPNotFound
 
     async def _serve_obs_file(self, request: web.Request) -> web.Response:
-        page = create_obs_page(f"http://{request.host}/{self._tokens.view}/")  # a tunnel may change the port
+        view_url = f"http://{request.host}/{self._tokens.view}/"  # the host is loopback; a tunnel may change the port
+        page = (_PAGE_DIRECTORY / "obs.html").read_text("utf-8").replace("$view_url", view_url)
         headers = {"Content-Disposition": 'attachment; filename="brushcam-obs.html"'}
         return web.Response(text=page, content_type="text/html", headers=headers)
 
@@ -125,6 +122,13 @@ class _RequestHandlers:
         async with receive_upload(request, self._upload_directory, file_name) as path:
             file = await asyncio.to_thread(open_media_file, path, file_name)
         self._studio.open_file(file, is_temporary=True)
+        return web.Response()
+
+    async def _receive_segmenter(self, request: web.Request) -> web.Response:
+        file_name = request.query.get("name", "that file")
+        async with receive_upload(request, self._upload_directory, file_name, MAX_STYLE_MEGABYTES) as path:
+            await asyncio.to_thread(self._studio.segmenter_loader.supply_model, path)
+        path.unlink()
         return web.Response()
 
     async def _run_in_executor[Result](self, function: Callable[..., Result], *arguments: object) -> Result:

@@ -4,8 +4,6 @@ A user style is stored as an image or a tuned file, because a vector is valid on
 """
 
 import filecmp
-import re
-import unicodedata
 from collections.abc import Iterable
 from contextlib import suppress
 from itertools import chain, count
@@ -21,10 +19,10 @@ from brushcam.core.files import is_partial, write_atomically
 from brushcam.imaging.resize import get_size, resize_image, scale_size
 from brushcam.media.images.files import IMAGE_SUFFIXES, read_artwork, read_image, write_image
 from brushcam.models.archive import TUNED_SUFFIX, is_tuned_file
+from brushcam.styles.names import MAX_NAME_LENGTH, fold_name, split_words
 from brushcam.styles.style import NO_STYLE, Style
 
 _MAX_STORED_SIDE = 2048  # of a square; any shape of that area is stored unscaled
-_MAX_NAME_LENGTH = 40
 _FALLBACK_NAME = "image"
 
 
@@ -111,9 +109,7 @@ class StyleLibrary:
         return [file for file in _list_style_files() if file.stem == name]
 
     def _list_used_names(self, excluded_name: str | None = None) -> set[str]:
-        """In the form that Windows and macOS compare file names in."""
-        names = (name for name in self.list_sources() if name != excluded_name)
-        return {NO_STYLE, *(unicodedata.normalize("NFC", name).lower() for name in names)}
+        return {NO_STYLE, *(fold_name(name) for name in self.list_sources() if name != excluded_name)}
 
 
 def _list_style_files() -> list[Path]:
@@ -124,8 +120,7 @@ def _list_style_files() -> list[Path]:
 
 
 def _normalize_name(text: str) -> str:
-    words = re.findall(r"[^\W_]+", unicodedata.normalize("NFC", text).lower())
-    return "-".join(words)[:_MAX_NAME_LENGTH]
+    return "-".join(split_words(fold_name(text)))[:MAX_NAME_LENGTH]
 
 
 def _read_image_to_store(file: Path) -> np.ndarray:

@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import unicodedata
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -14,20 +13,18 @@ from brushcam.core.errors import BrushcamError, InvalidArgumentError, OutputExis
 from brushcam.core.files import OVERWRITE_ADVICE, write_atomically
 from brushcam.core.versions import check_format_version
 from brushcam.styles.library import list_user_styles
+from brushcam.styles.names import MAX_NAME_LENGTH, fold_name, split_words
 from brushcam.styles.serialization import SettingsOwner, serialize_settings, validate_settings
 
 FORMAT_VERSION = 1
 _DIRECTORY_NAME = "presets"
 _SUFFIX = ".json"
-_MAX_NAME_LENGTH = 40
-_NAME_PATTERN = re.compile(r"\w([\w -]*\w)?")
 _WINDOWS_DEVICE_PATTERN = re.compile(r"con|prn|aux|nul|(com|lpt)\d")
 
 
 def list_presets() -> list[str]:
     """Return the names of the stored presets, sorted."""
-    stems = (file.stem for file in (get_data_directory() / _DIRECTORY_NAME).glob(f"*{_SUFFIX}"))
-    return sorted(stem for stem in stems if _NAME_PATTERN.fullmatch(stem) and stem == stem.lower())
+    return sorted(_list_preset_files())
 
 
 def load_preset(name: str) -> dict[str, Any]:
@@ -73,13 +70,18 @@ def delete_preset(name: str) -> None:
         path.unlink()
 
 
+def read_presets() -> dict[str, dict[str, Any]]:
+    """Return the stored settings of each readable preset, by name."""
+    presets = {}
+    for name, path in sorted(_list_preset_files().items()):
+        with suppress(BrushcamError):
+            presets[name] = _read_preset(path)
+    return presets
+
+
 def rename_preset_style(old_name: str, new_name: str) -> None:
     """Update every readable preset that uses a renamed user style. Raises `BrushcamError` if a write fails."""
-    for name in list_presets():
-        try:
-            settings = _read_preset(get_preset_path(name))
-        except BrushcamError:
-            continue
+    for name, settings in read_presets().items():
         if old_name in settings["style"]:
             styles = [new_name if style == old_name else style for style in settings["style"]]
             write_preset(name, settings | {"style": styles}, overwrite=True)
@@ -87,15 +89,28 @@ def rename_preset_style(old_name: str, new_name: str) -> None:
 
 def get_preset_path(name: str) -> Path:
     """Names are case-insensitive, as some file systems are. Raises `InvalidArgumentError` for an invalid one."""
-    stem = unicodedata.normalize("NFC", name).lower() if isinstance(name, str) else ""
-    if len(stem) > _MAX_NAME_LENGTH or not _NAME_PATTERN.fullmatch(stem):
+    stem = fold_name(name) if isinstance(name, str) else ""
+    if not _is_valid_name(stem):
         raise InvalidArgumentError(
-            f"a preset's name must be 1 to {_MAX_NAME_LENGTH} letters, digits, dashes, underscores and spaces, "
+            f"a preset's name must be 1 to {MAX_NAME_LENGTH} letters, digits, dashes, underscores and spaces, "
             f"not {name!r:.60}"
         )
     if _WINDOWS_DEVICE_PATTERN.fullmatch(stem):
         raise InvalidArgumentError(f"a preset's name cannot be {name!r}, which is a device on Windows")
-    return get_data_directory() / _DIRECTORY_NAME / (stem + _SUFFIX)
+    return _list_preset_files().get(stem, get_data_directory() / _DIRECTORY_NAME / (stem + _SUFFIX))
+
+
+def _is_valid_name(name: str) -> bool:
+    words = re.split("[ _-]+", name)
+    has_only_words = all(split_words(word) == [word] for word in words if word)
+    return has_only_words and 0 < len(name) <= MAX_NAME_LENGTH and name == name.strip(" -")
+
+
+def _list_preset_files() -> dict[str, Path]:
+    """A file that was copied in may have any case. Of two with one name, the one that brushcam would write counts."""
+    files = (get_data_directory() / _DIRECTORY_NAME).glob(f"*{_SUFFIX}", case_sensitive=False)
+    sorted_files = sorted(files, key=lambda file: (file.name == fold_name(file.name), file))
+    return {name: file for file in sorted_files if _is_valid_name(name := fold_name(file.stem))}
 
 
 def _find_preset(name: str) -> Path:

@@ -8,9 +8,11 @@ import re
 import shlex
 import shutil
 import stat
+import threading
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from types import SimpleNamespace
 from urllib.parse import quote, urlparse
 
 import aiohttp
@@ -27,7 +29,6 @@ from helpers import (
     decode_frames,
     list_streams,
     require_program,
-    run_cli,
     run_ffmpeg,
     sample_corners,
     start_cli,
@@ -37,9 +38,15 @@ from helpers import (
 from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 
-from brushcam import Stylizer
+from brushcam import BrushcamError, Stylizer
+from brushcam.core.cancellation import CancellationToken
 from brushcam.core.directories import get_data_directory
+from brushcam.live.access import AccessTokens
+from brushcam.live.control_server import open_listener
+from brushcam.masks import model_file
 from brushcam.media.reader import is_decodable
+from brushcam.studio.controller import StudioController
+from brushcam.studio.server import run_server
 
 expect.set_options(timeout=60_000)
 
@@ -50,7 +57,9 @@ class StudioProcess:
         self.start(*options)
 
     def start(self, *options):
-        self.process = start_cli("studio", "--no-browser", "--port", self.port, "--camera-size", "320x240", *options)
+        self.process = start_cli(
+            *"studio --no-browser --camera-size=320x240 --fps=8 --port".split(), self.port, *options
+        )
         self.control_url = self.process.stdout.readline().split()[-1]
         self.view_url = self.process.stdout.readline().split()[-1]
         self.port = urlparse(self.control_url).port
@@ -92,7 +101,7 @@ def browser(tmp_path_factory):
     require_program("chromium")
     camera_path = tmp_path_factory.mktemp("camera") / "pattern.y4m"
     clip_path = write_frames(camera_path.with_suffix(".mp4"), [create_test_pattern(320, 240)] * 2, [0, 40])
-    run_ffmpeg("-i", clip_path, "-r 25", camera_path)
+    run_ffmpeg("-i", clip_path, "-r 10", camera_path)
     flags = ["--use-fake-device-for-media-stream", f"--use-file-for-fake-video-capture={camera_path}"]
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=shutil.which("chromium"), args=flags)
@@ -108,7 +117,7 @@ def page(browser, studio):
         context.on("dialog", lambda dialog: dialog.accept())
         page = context.new_page()
         page.goto(studio.control_url)
-        expect(page.locator("#statistics")).to_contain_text("fps")
+        expect(get_button(page, "Snapshot")).to_be_enabled()
         yield page
     assert not errors
     assert all(url.startswith(("http://127.0.0.1", "file:")) for url in urls)
@@ -284,50 +293,6 @@ def test_image_source_with_masks_presets_and_remote_control(page, studio, portra
     expect(get_button(page, "call")).to_have_count(0)
 
 
-def test_user_styles_are_deduplicated_renamed_removed_and_replaced_when_they_fail(page, style_path, tmp_path):
-    status = page.get_by_role("status")
-    directory = get_data_directory() / "styles"
-    drop_file(page, "#styles", style_path)
-    expect(page.get_by_role("radio", name="painting")).to_be_checked()
-    drop_file(page, "#styles", style_path, "copy.png")
-    expect(status).to_contain_text("copy.png is already the style painting")
-    drop_file(page, "#styles", create_clip(tmp_path / "clip.mp4"))
-    expect(status).to_contain_text("clip.mp4 is a video")
-    with zipfile.ZipFile(tmp_path / "notes.docx", "w") as archive:
-        archive.writestr("word/document.xml", "<document/>")
-    drop_file(page, "#styles", tmp_path / "notes.docx")
-    expect(status).to_contain_text("notes.docx is not an image or a .brush file")
-    drop_file(page, "canvas", tmp_path / "notes.docx")
-    expect(status).to_contain_text("notes.docx is not a video or an image")
-
-    get_button(page, "Rename or remove painting").click()
-    page.get_by_label("Name of the style").fill("udnie")
-    page.keyboard.press("Enter")
-    expect(page.get_by_role("alert")).to_contain_text("already")
-    page.get_by_label("Name of the style").fill("My Style")
-    page.keyboard.press("Enter")
-    expect(page.get_by_role("radio", name="my-style")).to_be_checked()
-    assert [path.name for path in directory.iterdir()] == ["my-style.png"]
-
-    (directory / "damaged.png").write_bytes(b"invalid")
-    page.get_by_role("radio", name="damaged").click()
-    expect(status).to_contain_text("damaged.png is not an image")
-    expect(page.get_by_role("radio", name="my-style")).to_be_checked()
-    get_button(page, "Rename or remove damaged").click()
-    get_button(page, "Remove").click()
-    expect(page.get_by_role("radio", name="damaged")).to_have_count(0)
-
-    page.get_by_role("radio", name="udnie").check()
-    page.get_by_label("Second style").select_option("my-style")
-    expect(page.locator("code")).to_contain_text("--style=udnie --style=my-style")
-    (directory / "my-style.png").unlink()
-    expect(status).to_contain_text("my-style no longer exists")
-    expect(page.get_by_label("Second style")).to_have_value("")
-    get_button(page, "OK").click()
-    expect(status).to_have_text("", use_inner_text=True)
-    assert not any(directory.iterdir())
-
-
 def test_tuned_file_can_be_added_and_blended(page):
     page.locator("#add").set_input_files(Path(__file__).parents[1] / "files/version-1.brush")
     expect(page.locator("code")).to_contain_text("--style=version-1")
@@ -336,33 +301,6 @@ def test_tuned_file_can_be_added_and_blended(page):
     for _ in range(3):  # more than the frames in flight
         wait_for_new_frame(page)
     expect(page.get_by_role("status")).to_have_text("", use_inner_text=True)
-
-
-def test_every_style_can_be_reached_and_the_selected_one_is_visible(page, style_path):
-    directory = get_data_directory() / "styles"
-    directory.mkdir()
-    for index in range(12):  # so that the grid overflows with any catalog
-        shutil.copy(style_path, directory / f"user-{index:02}.png")
-    page.reload()
-    last_card = page.locator(".card", has=page.get_by_role("radio", name="user-11"))
-    expect(last_card).to_be_attached()
-    expect(last_card).not_to_be_in_viewport()
-    page.locator("#style-grid").hover()
-    page.mouse.wheel(0, 2000)
-    expect(last_card).to_be_in_viewport(ratio=0.99)
-    last_card.click()
-    expect(page.locator("code")).to_contain_text("--style=user-11")
-    page.reload()
-    expect(last_card.get_by_role("radio")).to_be_checked()
-    expect(last_card).to_be_in_viewport(ratio=0.99)
-
-
-def test_denied_camera_permission_is_reported(page):
-    page.context.grant_permissions([])
-    page.get_by_label("Source").select_option("browser")
-    expect(page.get_by_role("status")).to_contain_text("permission was denied")
-    expect(get_button(page, "Snapshot")).to_be_disabled()
-    expect(get_button(page, "Record")).to_be_disabled()
 
 
 def test_settings_and_urls_survive_a_restart_and_pages_reconnect(page, studio):
@@ -401,7 +339,7 @@ def test_settings_and_urls_survive_a_restart_and_pages_reconnect(page, studio):
     obs_page.close()
     wait_for_new_frame(view_page)
     write_frames(Path("IN.mp4"), [create_test_pattern()] * 2, [0, 40])
-    assert run_cli(*shlex.split(command)[1:]).returncode == 0
+    assert invoke_cli(*shlex.split(command)[1:]).returncode == 0
 
 
 def test_uploaded_image_becomes_a_named_style_and_its_file_name_is_escaped(page, style_path, scene):
@@ -412,7 +350,7 @@ def test_uploaded_image_becomes_a_named_style_and_its_file_name_is_escaped(page,
     page.locator("#add").set_input_files({"name": name, "mimeType": "image/png", "buffer": style_path.read_bytes()})
     expect(page.get_by_role("radio", name=style)).to_be_checked()
     assert np.array_equal(Stylizer(style)(scene), Stylizer(style_path)(scene))
-    assert json.loads(run_cli("styles", "--json").stdout)[-1]["name"] == style
+    assert json.loads(invoke_cli("styles", "--json").stdout)[-1]["name"] == style
 
     page.set_viewport_size({"width": 390, "height": 700})
     assert page.evaluate("document.documentElement.scrollWidth") <= 390
@@ -450,7 +388,7 @@ def test_requests_need_a_valid_token_host_and_origin(studio, style_path):
     names = [studio.send_request(control_url + "styles?name=Udnie.png", image_bytes)[1] for _ in range(2)]
     assert names == ["udnie-2", "udnie-2"]
     assert stat.S_IMODE((get_data_directory() / "studio-token").stat().st_mode) == 0o600
-    assert_rejected(run_cli("studio", "--port", studio.port), "in use")
+    assert_rejected(invoke_cli("studio", "--port", studio.port), "in use")
     studio.stop()
     studio.start("--new-token")
     assert [studio.send_request(url)[0] for url in (control_url, view_url, studio.control_url)] == [403, 403, 200]
@@ -472,3 +410,165 @@ def test_slow_viewer_gets_only_new_frames_and_cannot_change_settings(studio):
 
     with ThreadPoolExecutor() as executor:  # Playwright runs an event loop on this thread
         assert executor.submit(asyncio.run, receive_state()).result()["settings"]["alpha"] == 1
+
+
+class TestPage:
+    """These need no real model, so the server runs in this process."""
+
+    @pytest.fixture
+    def studio(self, fake_model, monkeypatch, tmp_path_factory):
+        monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        controller, tokens, token = StudioController({}, (160, 90), 8), AccessTokens("0" * 32), CancellationToken()
+        with open_listener(0) as listener, run_server(controller, tokens, listener), ThreadPoolExecutor() as executor:
+            executor.submit(controller.run_streams, token)
+            url = f"http://127.0.0.1:{listener.getsockname()[1]}/{tokens.control}/"
+            yield SimpleNamespace(control_url=url, controller=controller)
+            token.cancel()
+
+    def test_user_styles_are_deduplicated_renamed_removed_and_replaced_when_they_fail(self, page, style_path, tmp_path):
+        status = page.get_by_role("status")
+        directory = get_data_directory() / "styles"
+        drop_file(page, "#styles", style_path)
+        expect(page.get_by_role("radio", name="painting")).to_be_checked()
+        drop_file(page, "#styles", style_path, "copy.png")
+        expect(status).to_contain_text("copy.png is already the style painting")
+        drop_file(page, "#styles", create_clip(tmp_path / "clip.mp4"))
+        expect(status).to_contain_text("clip.mp4 is a video")
+        with zipfile.ZipFile(tmp_path / "notes.docx", "w") as archive:
+            archive.writestr("word/document.xml", "<document/>")
+        drop_file(page, "#styles", tmp_path / "notes.docx")
+        expect(status).to_contain_text("notes.docx is not an image or a .brush file")
+        drop_file(page, "canvas", tmp_path / "notes.docx")
+        expect(status).to_contain_text("notes.docx is not a video or an image")
+
+        get_button(page, "Rename or remove painting").click()
+        page.get_by_label("Name of the style").fill("udnie")
+        page.keyboard.press("Enter")
+        expect(page.get_by_role("alert")).to_contain_text("already")
+        page.get_by_label("Name of the style").fill("My Style")
+        page.keyboard.press("Enter")
+        expect(page.get_by_role("radio", name="my-style")).to_be_checked()
+        assert [path.name for path in directory.iterdir()] == ["my-style.png"]
+
+        (directory / "damaged.png").write_bytes(b"invalid")
+        page.get_by_role("radio", name="damaged").click()
+        expect(status).to_contain_text("damaged.png is not an image")
+        expect(page.get_by_role("radio", name="my-style")).to_be_checked()
+        get_button(page, "Rename or remove damaged").click()
+        get_button(page, "Remove").click()
+        expect(page.get_by_role("radio", name="damaged")).to_have_count(0)
+
+        page.get_by_role("radio", name="udnie").check()
+        page.get_by_label("Second style").select_option("my-style")
+        expect(page.locator("code")).to_contain_text("--style=udnie --style=my-style")
+        (directory / "my-style.png").unlink()
+        expect(status).to_contain_text("my-style no longer exists")
+        expect(page.get_by_label("Second style")).to_have_value("")
+        get_button(page, "OK").click()
+        expect(status).to_have_text("", use_inner_text=True)
+        assert not any(directory.iterdir())
+
+    def test_every_style_can_be_reached_and_the_selected_one_is_visible(self, page, style_path):
+        directory = get_data_directory() / "styles"
+        directory.mkdir(parents=True)
+        for index in range(12):  # so that the grid overflows with any catalog
+            shutil.copy(style_path, directory / f"user-{index:02}.png")
+        page.reload()
+        last_card = page.locator(".card", has=page.get_by_role("radio", name="user-11"))
+        expect(last_card).to_be_attached()
+        expect(last_card).not_to_be_in_viewport()
+        page.locator("#style-grid").hover()
+        page.mouse.wheel(0, 2000)
+        expect(last_card).to_be_in_viewport(ratio=0.99)
+        last_card.click()
+        expect(page.locator("code")).to_contain_text("--style=user-11")
+        page.reload()
+        expect(last_card.get_by_role("radio")).to_be_checked()
+        expect(last_card).to_be_in_viewport(ratio=0.99)
+
+    def test_denied_camera_permission_is_reported(self, page):
+        page.context.grant_permissions([])
+        page.get_by_label("Source").select_option("browser")
+        expect(page.get_by_role("status")).to_contain_text("permission was denied")
+        expect(get_button(page, "Snapshot")).to_be_disabled()
+        expect(get_button(page, "Record")).to_be_disabled()
+
+    def test_download_blocks_nothing_and_supplied_model_is_cached(self, page, monkeypatch, segmenter_path, style_path):
+        def fail_download(*arguments, **options):
+            may_fail.wait(60)
+            raise OSError("Network is unreachable")
+
+        may_fail = threading.Event()
+        monkeypatch.setattr(model_file, "urlopen", fail_download)
+        status = page.get_by_role("status")
+        page.get_by_role("radio", name="Background").click()
+        expect(status).to_contain_text("Downloading", use_inner_text=True)
+        page.get_by_role("radio", name="udnie").check()
+        expect(page.locator("code")).to_have_text("brushcam video IN.mp4 --style=udnie")
+        may_fail.set()
+        expect(status).to_contain_text("could not be downloaded (Network is unreachable)")
+        expect(status.get_by_role("link")).to_have_attribute("href", model_file.MODEL_URL)
+        page.locator("#segmenter-text").click(click_count=3)
+        assert "could not be downloaded" in page.evaluate("getSelection().toString()")
+        page.get_by_label("Choose the model").set_input_files(style_path)
+        expect(status).to_contain_text("painting.png is damaged, or is not")
+        page.get_by_label("Choose the model").set_input_files(segmenter_path)
+        expect(page.locator("code")).to_have_text("brushcam video IN.mp4 --style=udnie --mask=background")
+        expect(status).to_have_text("", use_inner_text=True)
+        assert model_file.get_cache_path().read_bytes() == segmenter_path.read_bytes()
+
+    def test_double_click_acts_once_and_every_error_stays_visible(self, page, studio, tmp_path, monkeypatch):
+        def fail_write(*arguments):
+            raise BrushcamError("the disk is full")
+
+        status = page.get_by_role("status")
+        studio.controller.live.on_save_error("an earlier notice")
+        with monkeypatch.context() as patch:
+            patch.setattr("brushcam.live.recorder.VideoWriter.write", fail_write)
+            get_button(page, "Record").dblclick(delay=100)
+            expect(status.get_by_role("button", name="OK")).to_have_count(2)
+        expect(status).to_contain_text("an earlier notice")
+        expect(status).to_contain_text("the disk is full")
+        for count in (1, 0):
+            get_button(page, "OK").first.click()
+            expect(get_button(page, "OK")).to_have_count(count)
+
+        path = create_clip(tmp_path / "cut.mp4", "-movflags faststart", seconds=4)
+        path.write_bytes(path.read_bytes()[: path.stat().st_size * 2 // 3])
+        page.set_viewport_size({"width": 1400, "height": 760})
+        page.locator("#open").set_input_files(path)
+        get_button(page, "Render").dblclick(delay=100)
+        expect(page.locator("#render-text")).to_contain_text("The render failed: cut.mp4")
+        page.locator("#open").set_input_files(create_clip(tmp_path / "next.mp4", seconds=2))
+        expect(page.locator("#time")).to_have_text("0:00 / 0:02")
+
+        for width, height in [(844, 390), (568, 320), (320, 568)]:
+            page.set_viewport_size({"width": width, "height": height})
+            assert page.locator("canvas").bounding_box()["height"] > 0.3 * height
+            assert page.evaluate("document.documentElement.scrollWidth") <= width
+            for control in page.locator("#toolbar :is(button, a):visible").all():
+                control.scroll_into_view_if_needed()
+                expect(control).to_be_in_viewport(ratio=0.99)
+                assert control.evaluate("element => element.scrollWidth <= element.clientWidth")
+
+        page.get_by_label("Source").select_option("demo")
+        expect(get_button(page, "Render")).to_be_hidden()
+        get_button(page, "Dismiss").click()
+        expect(page.locator("#render-text")).to_be_hidden()
+
+    def test_rename_keeps_the_focus_and_combining_marks_and_removal_warns_of_presets(self, page, style_path):
+        drop_file(page, "#styles", style_path)
+        get_button(page, "Rename or remove painting").click()
+        page.get_by_label("Name of the style").fill("हिन्दी चित्र")
+        page.keyboard.press("Enter")
+        expect(get_button(page, "Rename or remove हिन्दी-चित्र")).to_be_focused()
+        page.get_by_label("Preset name").fill("शाम")
+        page.keyboard.press("Enter")
+        expect(get_button(page, "शाम")).to_be_visible()
+        get_button(page, "Rename or remove हिन्दी-चित्र").click()
+        with page.expect_event("dialog") as event:
+            get_button(page, "Remove").click()
+        assert "stop loading if it is removed: शाम" in event.value.message
+        expect(page.locator("#styles :checked")).to_be_focused()
+        get_button(page, "Delete the preset शाम").click()
+        expect(page.get_by_label("Preset name")).to_be_focused()

@@ -281,7 +281,7 @@ def test_stopping_closes_the_microphone_while_a_style_loads(monkeypatch):
     def record_frames():
         controller.start_recording()
         yield from yield_until(lambda: any(Path().glob("brushcam-*.mp4")))
-        controller.step_style(1)
+        controller.submit_task(controller.settings.step_style, 1)
         controller.stop_recording()
         closed_states.extend(stream.closed for stream in sounddevice.streams)
         has_loaded.set()

@@ -2,7 +2,7 @@
 
 import { Camera } from "./camera.js";
 import { getElement, setText, skipRepeats } from "./dom.js";
-import { setNotice, showError } from "./notices.js";
+import { setNotice, setNoticeGroup, showError, showSegmenter } from "./notices.js";
 import { PresetPanel } from "./preset-panel.js";
 import { SettingsPanel } from "./settings-panel.js";
 import { connectStream } from "./stream.js";
@@ -30,6 +30,8 @@ const sendMessage = connectStream(canvas, {
     getElement("controls").disabled = true;
     styleDialog.close();
     camera.stopCapture();
+    setNoticeGroup("message", []);
+    showSegmenter(null);
     setNotice("connection", "The studio has stopped. Run “brushcam studio” again, and this page will reconnect.");
     for (const callback of replyCallbacks.splice(0)) callback({ error: "The studio has stopped." });
     if (state) showControls();
@@ -46,9 +48,9 @@ const sendMessage = connectStream(canvas, {
     if (message.state) applyState(message.state);
   },
 });
-const camera = new Camera(sendMessage, (text) => setNotice("camera", text));
-const styleDialog = new StyleDialog(sendCommand);
-const styleGrid = new StyleGrid((name) => styleDialog.open(name));
+const camera = new Camera(sendMessage, (text) => setNotice("camera", text, { label: "Try again", onClick: restartCamera }));
+const styleDialog = new StyleDialog(sendCommand, () => styleGrid.focusEditedCard());
+const styleGrid = new StyleGrid((name) => styleDialog.open(state.styles.find((style) => style.name === name)));
 const panels = [new SettingsPanel(sendCommand), new PresetPanel(sendCommand), new Toolbar(sendCommand)];
 
 // Resolves to the server's reply, whose `error` is a message or null.
@@ -70,8 +72,9 @@ function applyState(newState) {
   if (settings.source === "browser") camera.startCapture(state.cameraSize);
   else camera.stopCapture();
   getElement("frame").classList.toggle("stale", !hasFrame);
-  setNotice("controller", state.message);
-  setNotice("fallback", state.notice);
+  setNoticeGroup("notice", state.notices, (text) => sendCommand("dismiss-notice", { text }));
+  setNoticeGroup("message", state.messages.filter((text) => !state.notices.includes(text)));
+  showSegmenter(state.segmenter);
   const stillFrameKey = file && !file.isPlaying ? `${file.id} ${file.positionSeconds} ${settings.mirror}` : null;
   scheduleThumbnails([settings.source, hasFrame, stillFrameKey]);
   // While a command is unanswered, this state is older than the controls, and would move a slider that is dragged.
@@ -92,6 +95,11 @@ function showControls() {
   for (const panel of panels) panel.showState(state);
   styleGrid.revealSelection(state.settings.style);
   setText(getElement("command"), state.command);
+}
+
+function restartCamera() {
+  camera.stopCapture();
+  camera.startCapture(state.cameraSize);
 }
 
 function updateDivider() {
@@ -124,11 +132,7 @@ function bindCopyButton(id, getText) {
 }
 
 getElement("compare").oninput = getElement("divider").oninput = updateDivider;
-getElement("dismiss").onclick = () => sendCommand("dismiss-notice");
-getElement("retry").onclick = () => {
-  camera.stopCapture();
-  camera.startCapture(state.cameraSize);
-};
+getElement("cancel-segmenter").onclick = () => sendCommand("cancel-segmenter");
 bindUploads();
 bindCopyButton("copy-command", () => state.command);
 bindCopyButton("copy-view", () => getElement("view").href);

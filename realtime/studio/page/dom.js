@@ -25,3 +25,10 @@ export function skipRepeats(callback) {
     callback(value);
   };
 }
+
+// Runs `update`. If that removes or hides the focused element of `container`, the focus goes to `getFallback()`.
+export function keepFocus(container, update, getFallback = () => getElement("source")) {
+  const focused = container.contains(document.activeElement) ? document.activeElement : null;
+  update();
+  if (focused) (focused.checkVisibility() ? focused : getFallback())?.focus({ preventScroll: true });
+}

@@ -1,6 +1,6 @@
 // The list of presets, and the field that saves one.
 
-import { cloneTemplate, getElement, skipRepeats } from "./dom.js";
+import { cloneTemplate, getElement, keepFocus, skipRepeats } from "./dom.js";
 
 export class PresetPanel {
   #names = [];
@@ -23,7 +23,9 @@ export class PresetPanel {
 
   #showNames = skipRepeats((names) => {
     this.#names = names;
-    getElement("presets").replaceChildren(...names.map((name) => this.#createItem(name)));
+    const list = getElement("presets");
+    const items = names.map((name) => this.#createItem(name));
+    keepFocus(list, () => list.replaceChildren(...items), () => getElement("preset-name"));
   });
 
   #createItem(name) {

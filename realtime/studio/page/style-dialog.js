@@ -6,22 +6,29 @@ export class StyleDialog {
   #dialog = getElement("style-dialog");
   #name;
 
-  constructor(sendCommand) {
+  // onChange is called after the dialog has renamed or removed its style.
+  constructor(sendCommand, onChange) {
     const runCommand = async (command, parameters) => {
       const { error } = await sendCommand(command, { name: this.#name, ...parameters }, { showsError: false });
-      if (error) getElement("style-error").textContent = error;
-      else this.close();
+      getElement("style-error").textContent = error;
+      if (error) return;
+      this.close();
+      onChange();
     };
     this.#dialog.querySelector("form").onsubmit = (event) => {
       event.preventDefault();
       runCommand("rename-style", { newName: getElement("style-name").value });
     };
-    getElement("remove-style").onclick = () =>
-      confirm(`Remove the style ${this.#name}? Its file in brushcam's library is deleted.`) && runCommand("remove-style");
+    getElement("remove-style").onclick = () => {
+      const question = `Remove the style ${this.#name}? Its file in brushcam's library is deleted.`;
+      if (confirm(`${question} ${getElement("style-presets").textContent}`.trim())) runCommand("remove-style");
+    };
     getElement("close-dialog").onclick = () => this.close();
   }
 
-  open(name) {
+  open({ name, presets }) {
+    const warning = `These presets use it, and stop loading if it is removed: ${presets.join(", ")}.`;
+    getElement("style-presets").textContent = presets.length ? warning : "";
     this.#name = getElement("style-name").value = name;
     getElement("style-error").textContent = "";
     this.#dialog.showModal();

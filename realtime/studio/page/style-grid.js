@@ -1,6 +1,6 @@
 // The grid of styles, each rendered on the current frame.
 
-import { cloneTemplate, getElement, skipRepeats } from "./dom.js";
+import { cloneTemplate, getElement, keepFocus, skipRepeats } from "./dom.js";
 
 const REFRESH_INTERVAL_MS = 8000;
 const THUMBNAIL_DELAY_MS = 60;
@@ -11,6 +11,7 @@ export class StyleGrid {
   #onEdit;
   #isRefreshing = false;
   #frameKey = null;
+  #editedCard;
 
   // onEdit receives the name of the user style whose button was pressed.
   constructor(onEdit) {
@@ -21,8 +22,15 @@ export class StyleGrid {
   // It keeps the cards that remain, so that their thumbnails are not rendered again.
   showStyles = skipRepeats((styles) => {
     const cards = new Map([...this.#list.children].map((card) => [card.dataset.name, card]));
-    this.#list.replaceChildren(...styles.map((style) => cards.get(style.name) ?? this.#createCard(style)));
+    const newCards = styles.map((style) => cards.get(style.name) ?? this.#createCard(style));
+    if (!newCards.includes(this.#editedCard)) this.#editedCard = newCards.find((card) => !card.isConnected);
+    keepFocus(this.#list, () => this.#list.replaceChildren(...newCards), () => getElement("add"));
   });
+
+  // A rename replaces the card, so the dialog cannot return the focus by itself.
+  focusEditedCard() {
+    (this.#editedCard?.querySelector("button") ?? this.#list.querySelector(":checked"))?.focus();
+  }
 
   // Not scrollIntoView, which would also scroll the page on a narrow screen.
   revealSelection = skipRepeats(() => {
@@ -59,7 +67,10 @@ export class StyleGrid {
     card.querySelector("img").src = getThumbnailUrl(name);
     const button = card.querySelector("button");
     button.ariaLabel = button.title = `Rename or remove ${label}`;
-    button.onclick = () => this.#onEdit(name);
+    button.onclick = () => {
+      this.#editedCard = card;
+      this.#onEdit(name);
+    };
     if (!isUserStyle) button.remove();
     return card;
   }

@@ -1,6 +1,6 @@
 // Playback, snapshots, recordings and renders, and the list of the files that they save.
 
-import { cloneTemplate, formatTime, getElement, setText, skipRepeats } from "./dom.js";
+import { cloneTemplate, formatTime, getElement, keepFocus, setText, skipRepeats } from "./dom.js";
 
 const SEEK_STEPS_SECONDS = { ArrowLeft: -1, ArrowRight: 1, PageDown: -10, PageUp: 10 };
 
@@ -19,9 +19,16 @@ export class Toolbar {
     getElement("play").onclick = () => sendCommand(this.#state.file.isPlaying ? "pause" : "play");
     getElement("record").onclick = () =>
       sendCommand(this.#state.recordingSeconds === null ? "start-recording" : "stop-recording");
-    for (const command of ["snapshot", "render", "cancel-render"]) {
-      getElement(command).onclick = () => sendCommand(command);
+    for (const command of ["snapshot", "render", "cancel-render", "dismiss-render"]) {
+      getElement(command).onclick = ({ target }) => target.ariaDisabled === "true" || sendCommand(command);
     }
+    // The second click of a double-click would undo the first, or land on a control that has just appeared.
+    const ignoreRepeatedClick = (event) => {
+      if (event.detail < 2 || event.target.id === "snapshot") return;
+      event.preventDefault();
+      event.stopPropagation();
+    };
+    getElement("toolbar").addEventListener("click", ignoreRepeatedClick, { capture: true });
   }
 
   showState(state) {
@@ -34,11 +41,14 @@ export class Toolbar {
     setText(getElement("record"), isRecording ? `Stop ${formatTime(recordingSeconds)}` : "Record");
     getElement("render").hidden = !file;
     const isRendering = ["running", "cancelling"].includes(render?.phase);
-    getElement("render").disabled = isRendering;
+    getElement("render").ariaDisabled = isRendering; // a disabled button would lose the focus
     getElement("transport").hidden = !file?.durationSeconds;
     if (file?.durationSeconds) showPlayback(file);
-    getElement("render-status").hidden = !render || (!file && !isRendering);
-    if (render) showRender(render);
+    const updateRender = () => {
+      getElement("render-status").hidden = !render || !(file || isRendering || render.phase === "failed");
+      if (render) showRender(render);
+    };
+    keepFocus(getElement("render-status"), updateRender, () => getElement(file ? "render" : "source"));
     this.#showOutputs(state.outputs);
     setText(getElement("output-directory"), `In ${state.outputDirectory}`);
   }
@@ -56,7 +66,9 @@ function showPlayback({ durationSeconds, positionSeconds, isPlaying }) {
   setText(getElement("time"), time);
 }
 
-function showRender({ phase, fraction, remainingSeconds, outputName, errorMessage }) {
+function showRender(render) {
+  const { phase, fraction, remaining_seconds: remainingSeconds, output_name: outputName, error_message: errorMessage } = render;
+  getElement("dismiss-render").hidden = phase !== "failed";
   const progressBar = getElement("render-progress");
   progressBar.hidden = getElement("cancel-render").hidden = phase !== "running";
   if (fraction === null) progressBar.removeAttribute("value");

@@ -1,10 +1,13 @@
-// Sending files that are chosen, dropped or pasted: to `styles` to add a style, and to `source` to open one.
+// Sending files that are chosen, dropped or pasted: to `styles` to add a style, to `source` to open one, and to
+// `segmenter` to supply the person segmentation model.
 
 import { getElement } from "./dom.js";
 import { setNotice, showError } from "./notices.js";
 
+const SUFFIX_ROUTES = new Map([["brush", "styles"], ["tflite", "segmenter"]]);
+
 export function bindUploads() {
-  for (const [id, route] of [["add", "styles"], ["open", "source"]]) {
+  for (const [id, route] of [["add", "styles"], ["open", "source"], ["segmenter-file", "segmenter"]]) {
     const input = getElement(id);
     input.onchange = () => {
       uploadFiles(input.files, () => route);
@@ -23,13 +26,13 @@ export function bindUploads() {
     const { files } = event.dataTransfer;
     if (!files.length) return showError("That is a link. Save or copy the file itself, then add it.");
     const zoneRoute = { stage: "source", library: "styles" }[findDropZone(event)?.id];
-    uploadFiles(files, (file) => (isTunedFile(file) ? "styles" : (zoneRoute ?? chooseRouteByType(file))));
+    uploadFiles(files, (file) => findRouteBySuffix(file) ?? zoneRoute ?? chooseRouteByType(file));
   });
 }
 
 const findDropZone = ({ target }) => target.closest?.("[data-drop-hint]");
-const isTunedFile = (file) => file.name.toLowerCase().endsWith(".brush");
-const chooseRouteByType = (file) => (file.type.startsWith("image/") || isTunedFile(file) ? "styles" : "source");
+const findRouteBySuffix = ({ name }) => SUFFIX_ROUTES.get(name.toLowerCase().split(".").at(-1));
+const chooseRouteByType = (file) => findRouteBySuffix(file) ?? (file.type.startsWith("image/") ? "styles" : "source");
 
 async function uploadFiles(fileList, chooseRoute) {
   if (getElement("controls").disabled) return;

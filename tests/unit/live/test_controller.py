@@ -84,7 +84,7 @@ def test_strength_steps_stay_in_range():
     controller = LiveController(create_fake_stylizer(alpha=0.95))
     strengths = []
     for step in (1, -1, -20):
-        controller.step_strength(step)
+        controller.settings.step_value("alpha", step)
         strengths.append(controller.get_status().settings.strength)
     assert strengths == [1, 0.9, 0]
 
@@ -98,7 +98,7 @@ def test_stepping_under_a_mask_changes_only_the_stylized_region(stylized_index):
     mask[:, :48] = 255
     stylizer = create_fake_stylizer(styles, mask=mask)
     controller = LiveController(stylizer)
-    controller.step_style(1)
+    controller.submit_task(controller.settings.step_style, 1)
     styles[stylized_index] = names[1]
     wait_for_style(controller, "+".join(styles))
     output = stylizer(IMAGE)
@@ -111,10 +111,10 @@ def test_stepping_includes_user_styles_and_opened_files(style_path):
     names = create_fake_stylizer().builtin_style_names
     controller = LiveController(create_fake_stylizer(names[-1]))
     controller.library.add_style(style_path, "custom.png")
-    controller.open_style_file(style_path)
+    controller.submit_task(controller.settings.select_style, style_path)
     wait_for_style(controller, style_path.stem)
     for step, expected in [(-1, "custom"), (-1, names[-1]), (2, style_path.stem), (1, names[0])]:
-        controller.step_style(step)
+        controller.submit_task(controller.settings.step_style, step)
         wait_for_style(controller, expected)
 
 
@@ -122,9 +122,9 @@ def test_stepping_continues_past_a_damaged_user_style(style_path):
     names = create_fake_stylizer().builtin_style_names
     controller = LiveController(create_fake_stylizer(names[-1]), clock=YieldingClock())
     controller.library.get_source(controller.library.add_style(style_path, "damaged.png")).write_text("text")
-    controller.step_style(1)
+    controller.submit_task(controller.settings.step_style, 1)
     assert "not an image" in wait_until(lambda: controller.get_status().message)
-    controller.step_style(1)
+    controller.submit_task(controller.settings.step_style, 1)
     wait_for_style(controller, names[0])
 
 

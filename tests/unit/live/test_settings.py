@@ -95,3 +95,10 @@ def test_person_alpha_steps_from_the_strength_that_people_have(settings, values,
     settings.apply_values({"alpha": 0.8} | values)
     settings.step_value("person_alpha", step)
     assert settings.get_values()["person_alpha"] == expected
+
+
+def test_size_that_is_too_large_for_the_frame_changes_nothing(settings):
+    settings.frame_size = (1280, 400)
+    with pytest.raises(BrushcamError, match="megapixels"):
+        settings.apply_values({"size": 4320, "alpha": 0.5})
+    assert settings.get_values().items() >= {"size": None, "alpha": 1}.items()

@@ -93,9 +93,9 @@ def test_source_error_is_shown_until_a_retry_succeeds(studio, clock, monkeypatch
     monkeypatch.setattr("brushcam.studio.streams.open_source", open_source)
     studio.streams.client_count = 1
     with run_in_background(studio):
-        assert wait_until(lambda: studio.get_state()["message"]) == "camera is busy"
+        assert wait_until(lambda: studio.get_state()["messages"]) == ["camera is busy"]
         is_busy = False
-        wait_until(lambda: studio.live.latest_chunk and not studio.get_state()["message"])
+        wait_until(lambda: studio.live.latest_chunk and not studio.get_state()["messages"])
 
 
 def test_change_reaches_the_timeline_and_a_rejected_one_changes_nothing(studio):
@@ -136,7 +136,7 @@ def test_settings_of_release_0_1_0_open_whole():
     studio = start_studio()
     state = studio.get_state()
     assert state["settings"].items() >= json.loads(VERSION_1_PATH.read_text())["settings"].items()
-    assert state["notice"] == ""
+    assert state["notices"] == []
     assert "0" in dict(state["sources"])  # also while that camera is not connected
     assert state["command"] == (
         "brushcam video IN.mp4 --style=udnie --style=great-wave --weights=0.75,0.25 --alpha=0.8 --preserve-color "
@@ -177,7 +177,7 @@ def test_stored_value_that_fails_to_load_falls_back_with_a_notice(
     state = studio.get_state()
     assert get_selection(studio) == expected_selection
     assert (state["settings"]["size"], state["settings"]["mask"]) == (320, None)
-    assert expected_notice in state["notice"]
+    assert expected_notice in state["notices"][0]
 
 
 @pytest.mark.parametrize("break_file", [Path.unlink, lambda path: path.write_bytes(b"invalid")])
@@ -187,7 +187,7 @@ def test_blend_with_a_broken_file_does_not_block_a_style_change(studio, style_pa
     break_file(studio.live.library.get_source(name))
     studio.change_settings({"style": "the-kiss"})
     assert get_selection(studio) == ("the-kiss", None)
-    assert "custom" in studio.get_state()["notice"]
+    assert "custom" in studio.get_state()["notices"][0]
 
 
 def test_region_stays_stylized_when_its_style_is_removed(studio, style_path):
@@ -208,7 +208,7 @@ def test_given_values_override_only_their_stored_ones():
         {"style": "deleted", "size": 320, "alpha": 0.5}, given_values={"style": ["udnie"], "alpha": 1}
     )
     assert studio.get_state()["command"] == "brushcam video IN.mp4 --style=udnie --size=320"
-    assert studio.get_state()["notice"] == ""
+    assert studio.get_state()["notices"] == []
 
 
 @pytest.mark.usefixtures("cached_segmenter")

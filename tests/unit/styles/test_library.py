@@ -14,7 +14,13 @@ TUNED_PATH = Path(__file__).parents[2] / "files/version-1.brush"
 
 @pytest.mark.parametrize(
     ("file_name", "expected"),
-    [("../My Été.PNG", "my-été"), ("Udnie.png", "udnie-2"), ("none.jpg", "none-2"), ("_.png", "image")],
+    [
+        ("../My Été.PNG", "my-été"),
+        ("Udnie.png", "udnie-2"),
+        ("none.jpg", "none-2"),
+        ("_.png", "image"),
+        ("हिन्दी ที่.png", "हिन्दी-ที่"),
+    ],
 )
 def test_added_style_gets_an_unused_name_after_the_builtin_ones(style_path, file_name, expected):
     library = StyleLibrary(["udnie"])

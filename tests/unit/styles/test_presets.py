@@ -203,3 +203,14 @@ def test_preset_is_deleted():
     save_preset("look", Stylizer())
     assert invoke_cli("presets", "--delete", "look").returncode == 0
     assert_rejected(invoke_cli("presets", "--delete", "look"), "no preset called look")
+
+
+@pytest.mark.parametrize(("file_name", "name"), [("Evening.json", "Evening"), ("E\u0301te\u0301.JSON", "Été")])
+def test_preset_file_may_have_any_case_and_unicode_form(file_name, name):
+    path = create_data_directory("presets") / file_name
+    path.write_text(json.dumps({"version": 1, "settings": {"style": ["udnie"]}}))
+    assert (list_presets(), load_preset(name)["style"]) == ([name.lower()], ["udnie"])
+    save_preset(name, Stylizer("the-kiss"), overwrite=True)
+    assert list(path.parent.iterdir()) == [path]
+    assert invoke_cli("presets", "--delete", name).returncode == 0
+    assert not path.exists()
