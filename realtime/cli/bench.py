@@ -19,16 +19,8 @@ from brushcam.benchmarks.peers import load_peer
 from brushcam.benchmarks.scores import measure_scores
 from brushcam.benchmarks.timings import TimingTables
 from brushcam.cli.console import json_option, print_json, print_rows, print_status
-from brushcam.cli.help import GroupedCommand
-from brushcam.cli.options import (
-    FiniteFloatRange,
-    flag_option,
-    overwrite_option,
-    parse_size,
-    path_option,
-    stylizer_options,
-)
-from brushcam.cli.presets import is_given
+from brushcam.cli.declarations import GroupedCommand, flag_option, is_given, path_option
+from brushcam.cli.options import FiniteFloatRange, overwrite_option, parse_size, stylizer_options
 from brushcam.core.errors import BrushcamError, require_extra, wrap_errors
 from brushcam.core.files import check_output
 from brushcam.engine.stylizer import Stylizer

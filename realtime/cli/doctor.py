@@ -65,10 +65,8 @@ def _check_packages() -> Iterator[Finding]:
         installed_builds = [name for name in builds if name in versions]
         state = ", ".join(f"{name} {versions[name]}" for name in installed_builds)
         if len(installed_builds) > 1:
-            fix = (
-                f"uv pip uninstall --python {sys.executable} {' '.join(installed_builds)}, then install brushcam again"
-            )
-            yield Finding(library, f"{state} overwrite each other", fix, True)
+            uninstall_command = f"uv pip uninstall --python {sys.executable} {' '.join(installed_builds)}"
+            yield Finding(library, f"{state} overwrite each other", f"{uninstall_command}, then install brushcam", True)
         elif library != "pygame":
             yield Finding(library, state or "missing")
     for name, (extra, purpose) in _EXTRAS.items():
@@ -101,9 +99,7 @@ def _check_devices() -> Iterator[Finding]:
     if find_spec("torch"):
         from brushcam.backends.torch_devices import probe_devices
 
-        yield Finding(
-            "torch devices", ", ".join(name for name, is_available in probe_devices().items() if is_available)
-        )
+        yield Finding("torch devices", ", ".join(name for name, is_usable in probe_devices().items() if is_usable))
 
 
 def _check_cameras() -> Iterator[Finding]:

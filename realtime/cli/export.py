@@ -6,8 +6,8 @@ from typing import Any
 import click
 
 from brushcam.cli.console import json_option, print_json, print_status
-from brushcam.cli.help import GroupedCommand
-from brushcam.cli.options import FiniteFloatRange, create_stylizer_option, overwrite_option, parse_size, path_option
+from brushcam.cli.declarations import GroupedCommand, is_given, path_option
+from brushcam.cli.options import FiniteFloatRange, create_stylizer_option, overwrite_option, parse_size
 from brushcam.cli.presets import preset_option, save_preset_option, store_preset
 from brushcam.core.errors import BrushcamError, require_extra
 from brushcam.core.files import check_output
@@ -34,25 +34,15 @@ _MIN_STRENGTH = 0.15
 @save_preset_option
 @overwrite_option
 @json_option
-def export(
-    model: str,
-    output: Path | None,
-    styles: tuple[str, ...],
-    size: Size | None,
-    preset: str | None,
-    save_preset: str | None,
-    overwrite: bool,
-    as_json: bool,
-    **style_options: Any,
-) -> None:
+def export(model: str, output: Path | None, styles: tuple[str, ...], size: Size | None, **options: Any) -> None:
     """Write a model, or one style, as ONNX.
 
     Without -s: a directory with the style encoder and the frame step in each precision, checked against torch.
     With -s: one file that takes an image and returns an image.
     """
-    given_options = {name: value for name, value in style_options.items() if value is not None}
-    if preset is not None:
-        preset_options = _load_exportable_preset(preset)
+    given_options = {name: options[name] for name in ("weights", "alpha", "precision") if is_given(name)}
+    if options["preset"] is not None:
+        preset_options = _load_exportable_preset(options["preset"])
         if styles:
             del preset_options["weights"]
         preset_styles = preset_options.pop("style")
@@ -61,22 +51,22 @@ def export(
         store_preset({"style": styles, "weights": None, "model": model, "device": "cpu", **given_options})
         with require_extra("torch", "export"):
             from brushcam.export.single_style import export_single_style
-        options: dict[str, Any] = {"precision": "fp32", **given_options}
-        stylizer = Stylizer(styles, model=model, device="cpu", **options)
+        precision = given_options.setdefault("precision", "fp32")
+        stylizer = Stylizer(styles, model=model, device="cpu", **given_options)
         output = output or Path(f"{stylizer.style.name}.onnx")
-        check_output(output, overwrite, stylizer.files)
-        psnr_by_precision = {options["precision"]: export_single_style(stylizer, size, output, overwrite)}
-    elif given_options or size or save_preset is not None:
+        check_output(output, options["overwrite"], stylizer.files)
+        psnr_by_precision = {precision: export_single_style(stylizer, size, output, options["overwrite"])}
+    elif given_options or size or is_given("save_preset"):
         option_name = next(iter(given_options), "frame" if size else "save-preset")
         raise click.UsageError(f"--{option_name} is for exporting one style: add -s STYLE")
     else:
         with require_extra("torch", "export"):
             from brushcam.export.exporter import export_model
         output = output or Path("brushcam-model")
-        psnr_by_precision = export_model(model, output, overwrite)
+        psnr_by_precision = export_model(model, output, options["overwrite"])
     checks = ", ".join(f"{psnr:.0f} dB in {precision}" for precision, psnr in psnr_by_precision.items())
     print_status(f"wrote {output}; checked at {checks}")
-    if as_json:
+    if options["as_json"]:
         print_json({"output": str(output), "psnr_db": psnr_by_precision})
 
 

@@ -10,19 +10,9 @@ from typing import Any
 import click
 
 from brushcam.cli.console import create_progress_bar, json_option, print_json, print_status
-from brushcam.cli.help import GroupedCommand
+from brushcam.cli.declarations import Decorator, GroupedCommand, combine_options, flag_option, is_given, path_option
 from brushcam.cli.interrupts import interrupt_token, on_interrupt
-from brushcam.cli.options import (
-    Decorator,
-    FiniteFloatRange,
-    combine_options,
-    flag_option,
-    overwrite_option,
-    parse_size,
-    path_option,
-    stylizer_options,
-)
-from brushcam.cli.presets import is_given
+from brushcam.cli.options import FiniteFloatRange, overwrite_option, parse_size, stylizer_options
 from brushcam.core.cancellation import CancellationToken
 from brushcam.core.clock import parse_seconds
 from brushcam.core.errors import BrushcamError, wrap_errors
@@ -128,9 +118,7 @@ def live(
     virtual_cam: bool,
     settings: dict[str, Any],
     record: str | None,
-    microphone: Microphone | None,
     no_audio: bool,
-    output_directory: Path,
     mirror: bool,
     no_overlay: bool,
     no_window: bool,
@@ -139,11 +127,12 @@ def live(
     seconds: float | None,
     overwrite: bool,
     as_json: bool,
+    **session: Any,
 ) -> None:
     """Stylize a camera in a window. Press H there for the keys."""
     if no_control and control_port is not None:
         raise click.UsageError("--no-control and --control-port cannot be combined")
-    if no_audio and microphone:
+    if no_audio and session["microphone"]:
         raise click.UsageError("--no-audio and --mic cannot be combined")
     source = str(find_default_camera()) if source is None else source
     stylizer = Stylizer(**settings)
@@ -151,7 +140,7 @@ def live(
     record_path = Path(record) if record and record != PIPE else None
     if record_path:
         container, _ = choose_format(record_path.suffix, None, DEFAULT_QUALITY, is_live=True)
-        if microphone and not container.audio_encoder:
+        if session["microphone"] and not container.audio_encoder:
             raise BrushcamError(f"{record_path.suffix} cannot hold sound: record to .mp4, or omit --mic")
         check_output(record_path, overwrite, input_files)
     elif record:
@@ -162,25 +151,13 @@ def live(
     with ExitStack() as stack:
         window = None if no_window else stack.enter_context(Window(has_overlay=not no_overlay))
         virtual_camera = open_virtual_camera(stack, camera_size, fps) if virtual_cam else None
-        controller = LiveController(
-            stylizer,
-            virtual_camera,
-            output_directory=output_directory,
-            microphone=microphone,
-            records_source_audio=not no_audio,
-        )
+        controller = LiveController(stylizer, virtual_camera, records_source_audio=not no_audio, **session)
         controller.set_mirror(mirror)
         if not no_control:
             _start_control(stack, controller, control_port)
         recorder = controller.create_recorder(record_path, live_source.has_audio, overwrite) if record else None
-        summary = controller.run_stream(
-            live_source,
-            create_shutdown_token(),
-            window,
-            recorder=recorder,
-            duration_seconds=seconds,
-            hold_on_error=virtual_cam,
-        )
+        run_options: dict[str, Any] = {"recorder": recorder, "duration_seconds": seconds, "hold_on_error": virtual_cam}
+        summary = controller.run_stream(live_source, create_shutdown_token(), window, **run_options)
         _print_summary(summary, stylizer, as_json)
 
 
@@ -198,7 +175,11 @@ def demo(output: Path | None, settings: dict[str, Any], seconds: float | None, o
     stylizer = Stylizer(**settings)
     if output is None:
         try:
-            _show_demo(stylizer, seconds, as_json)
+            with Window() as window:
+                print_status("Right and Left change the style, H lists the keys and Q quits.")
+                controller, source = LiveController(stylizer), DemoSource(DEMO_SIZE, DEMO_FRAME_RATE)
+                summary = controller.run_stream(source, create_shutdown_token(), window, duration_seconds=seconds)
+            _print_summary(summary, stylizer, as_json)
             return
         except NoDisplayError:
             output = _DEMO_PATH if overwrite else find_unused_path(_DEMO_PATH)
@@ -233,15 +214,6 @@ def _start_control(stack: ExitStack, controller: LiveController, port: int | Non
                 raise
             if not candidate:
                 print_status(f"remote control is off: {error}")
-
-
-def _show_demo(stylizer: Stylizer, duration_seconds: float | None, as_json: bool) -> None:
-    with Window() as window:
-        print_status("Right and Left change the style, H lists the keys and Q quits.")
-        source = DemoSource(DEMO_SIZE, DEMO_FRAME_RATE)
-        controller = LiveController(stylizer)
-        summary = controller.run_stream(source, create_shutdown_token(), window, duration_seconds=duration_seconds)
-        _print_summary(summary, stylizer, as_json)
 
 
 def _print_summary(summary: StreamSummary, stylizer: Stylizer, as_json: bool) -> None:

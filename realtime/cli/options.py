@@ -9,6 +9,7 @@ from typing import Any, get_args
 import click
 
 from brushcam.backends.devices import MAX_THREADS, BackendName, Device, Precision
+from brushcam.cli.declarations import PATH, Decorator, combine_options, flag_option
 from brushcam.cli.presets import apply_preset, preset_option, save_preset_option, store_preset
 from brushcam.core.allocator import keep_freed_memory
 from brushcam.core.clock import parse_seconds
@@ -19,13 +20,7 @@ from brushcam.pipeline.command_line import format_flag
 from brushcam.styles.catalog import DEFAULT_STYLE
 from brushcam.styles.settings import SETTING_ALIASES, SETTINGS, Setting
 
-Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
-
-PATH = click.Path(path_type=Path, readable=False)
 _MAX_EDGE = 8192
-
-flag_option = functools.partial(click.option, is_flag=True)
-path_option = functools.partial(click.option, type=PATH)
 
 
 class FiniteFloatRange(click.FloatRange):
@@ -36,10 +31,6 @@ class FiniteFloatRange(click.FloatRange):
         if not isfinite(number):
             self.fail(f"{value} is not a finite number.", param, ctx)
         return number
-
-
-def combine_options(*options: Decorator) -> Decorator:
-    return lambda command: functools.reduce(lambda result, option: option(result), reversed(options), command)
 
 
 def create_choice(literal: Any) -> click.Choice:

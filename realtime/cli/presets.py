@@ -8,6 +8,7 @@ import click
 from click.core import ParameterSource
 
 from brushcam.cli.console import json_option, print_json, print_status, print_table
+from brushcam.cli.declarations import is_given
 from brushcam.core.errors import BrushcamError
 from brushcam.engine.stylizer import Stylizer
 from brushcam.pipeline.command_line import format_arguments
@@ -16,11 +17,6 @@ from brushcam.styles.serialization import omit_defaults, serialize_settings
 
 preset_option = click.option("--preset", metavar="NAME", help="Load saved render settings. Other options override it.")
 save_preset_option = click.option("--save-preset", metavar="NAME", help="Save the render settings, and then run.")
-
-
-def is_given(name: str) -> bool:
-    """Return whether the current command line sets the parameter `name`, itself or through `--preset`."""
-    return click.get_current_context().get_parameter_source(name) not in (None, ParameterSource.DEFAULT)
 
 
 def apply_preset(name: str | None, settings: Mapping[str, Any]) -> dict[str, Any]:

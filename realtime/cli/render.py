@@ -17,16 +17,9 @@ from brushcam.cli.console import (
     replace_keywords,
     report_error,
 )
-from brushcam.cli.help import GroupedCommand
+from brushcam.cli.declarations import GroupedCommand, combine_options, flag_option
 from brushcam.cli.interrupts import interrupt_token
-from brushcam.cli.options import (
-    combine_options,
-    create_choice,
-    flag_option,
-    overwrite_option,
-    stylizer_options,
-    time_option,
-)
+from brushcam.cli.options import create_choice, overwrite_option, stylizer_options, time_option
 from brushcam.cli.timeline import parse_cycle, timeline_options
 from brushcam.core.clock import parse_seconds
 from brushcam.core.errors import BrushcamError, sanitize_text

@@ -10,18 +10,16 @@ from typing import Any, cast
 import click
 
 from brushcam.cli.console import print_status
-from brushcam.cli.help import GroupedCommand
+from brushcam.cli.declarations import GroupedCommand, flag_option, is_given
 from brushcam.cli.live import create_shutdown_token, open_virtual_camera, session_options
-from brushcam.cli.options import flag_option, stylizer_options
-from brushcam.cli.presets import is_given, store_preset
+from brushcam.cli.options import stylizer_options
+from brushcam.cli.presets import store_preset
 from brushcam.core.errors import BrushcamError
-from brushcam.core.frame import Size
 from brushcam.engine.stylizer import StylizerOptions
 from brushcam.live.access import AccessTokens, load_token
 from brushcam.live.cameras import find_camera
 from brushcam.live.control_server import open_listener
 from brushcam.live.instances import HOST, register_instance
-from brushcam.live.microphone import Microphone
 from brushcam.studio.controller import StudioController
 from brushcam.studio.media_file import MediaFile, open_media_file
 from brushcam.studio.server import run_server
@@ -40,16 +38,7 @@ _DEFAULT_VIRTUAL_CAMERA_SIZE = (1280, 720)
 @session_options("854x480")
 @stylizer_options(stores_preset=False)
 def studio(
-    source: str | None,
-    port: int,
-    no_browser: bool,
-    new_token: bool,
-    output_directory: Path,
-    camera_size: Size,
-    fps: float,
-    virtual_cam: bool,
-    microphone: Microphone | None,
-    settings: dict[str, Any],
+    source: str | None, port: int, no_browser: bool, new_token: bool, settings: dict[str, Any], **session: Any
 ) -> None:
     """Stylize a camera, a video or an image in a local web page.
 
@@ -64,17 +53,10 @@ def studio(
         port = listener.getsockname()[1]
         root_url = f"http://{HOST}:{port}"
         tokens = AccessTokens(load_token(new_token))
+        camera_size, fps = session.pop("camera_size"), session.pop("fps")
         output_size = camera_size if is_given("camera_size") else _DEFAULT_VIRTUAL_CAMERA_SIZE
-        virtual_camera = open_virtual_camera(stack, output_size, fps) if virtual_cam else None
-        controller = StudioController(
-            options,
-            camera_size,
-            fps,
-            virtual_camera,
-            output_directory=output_directory,
-            microphone=microphone,
-            given_values=given_values,
-        )
+        virtual_camera = open_virtual_camera(stack, output_size, fps) if session.pop("virtual_cam") else None
+        controller = StudioController(options, camera_size, fps, virtual_camera, given_values=given_values, **session)
         store_preset({**options, **controller.live.settings.get_values()})  # includes the restored settings
         if isinstance(initial_source, MediaFile):
             controller.open_file(initial_source)

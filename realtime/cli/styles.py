@@ -6,8 +6,8 @@ from typing import Any
 import click
 
 from brushcam.cli.console import json_option, print_json, print_status, print_table
-from brushcam.cli.help import GroupedCommand
-from brushcam.cli.options import PATH, overwrite_option, path_option, stylizer_options, time_option
+from brushcam.cli.declarations import PATH, GroupedCommand, path_option
+from brushcam.cli.options import overwrite_option, stylizer_options, time_option
 from brushcam.core.errors import BrushcamError
 from brushcam.core.files import check_input, check_not_inputs, check_output
 from brushcam.engine.stylizer import Stylizer

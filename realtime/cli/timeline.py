@@ -8,8 +8,8 @@ from typing import Any
 
 import click
 
-from brushcam.cli.options import combine_options, create_stylizer_option, path_option
-from brushcam.cli.presets import is_given
+from brushcam.cli.declarations import combine_options, is_given, path_option
+from brushcam.cli.options import create_stylizer_option
 from brushcam.core.clock import parse_seconds
 from brushcam.pipeline.cycle import CUTS
 from brushcam.styles.keyframes import CHANGE_KEYS

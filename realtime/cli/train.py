@@ -7,9 +7,9 @@ from typing import Any
 import click
 
 from brushcam.cli.console import create_progress_bar, json_option, print_json, print_rows, print_status
-from brushcam.cli.help import GroupedCommand
+from brushcam.cli.declarations import GroupedCommand, flag_option, path_option
 from brushcam.cli.interrupts import defer_interrupt
-from brushcam.cli.options import create_choice, flag_option, path_option
+from brushcam.cli.options import create_choice
 from brushcam.cli.training_options import COUNT, add_run_options, choose_training_device, deit_option, parse_loss
 from brushcam.networks.paper.variants import Merge, Norm
 from brushcam.networks.registry import ARCHITECTURES

@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from brushcam.cli.options import Decorator, FiniteFloatRange, combine_options, create_choice, path_option
+from brushcam.cli.declarations import Decorator, combine_options, path_option
+from brushcam.cli.options import FiniteFloatRange, create_choice
 from brushcam.core.allocator import keep_freed_memory
 from brushcam.core.errors import require_extra
 from brushcam.models.spec import ModelSpec

@@ -9,9 +9,9 @@ import numpy as np
 
 from brushcam.backends.selection import describe_model
 from brushcam.cli.console import create_progress_bar, json_option, print_json, print_status
-from brushcam.cli.help import GroupedCommand
+from brushcam.cli.declarations import PATH, GroupedCommand, flag_option, path_option
 from brushcam.cli.interrupts import defer_interrupt
-from brushcam.cli.options import PATH, FiniteFloatRange, create_choice, flag_option, overwrite_option, path_option
+from brushcam.cli.options import FiniteFloatRange, create_choice, overwrite_option
 from brushcam.cli.training_options import choose_training_device, deit_option, device_option, seed_option, vgg_option
 from brushcam.core.errors import BrushcamError
 from brushcam.core.files import check_output

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Protocol, runtime_checkable
 
 
 class BrushcamError(Exception):
@@ -37,13 +36,6 @@ class CancelledError(BrushcamError):
     """A `CancellationToken` stopped the work."""
 
 
-@runtime_checkable
-class _SystemError(Protocol):
-    """`OSError`, and PyAV's errors, most of which are not its subclasses."""
-
-    strerror: str | None
-
-
 def sanitize_text(text: str) -> str:
     """Replace the line breaks, terminal escapes and undecodable bytes that a file name may contain."""
     return re.sub("[\x00-\x1f\x7f-\x9f\ud800-\udfff]", "?", text)
@@ -51,8 +43,10 @@ def sanitize_text(text: str) -> str:
 
 def format_error(error: BaseException) -> str:
     """An error's cause in one line, without the error number and file name that `OSError` and PyAV add."""
-    text = (error.strerror if isinstance(error, _SystemError) else None) or str(error) or type(error).__name__
-    return " ".join(text.split())
+    match error.args:
+        case int(), str(text), *_ if text:
+            return " ".join(text.split())
+    return " ".join(str(error).split()) or type(error).__name__
 
 
 @contextmanager

@@ -1,6 +1,18 @@
-"""The sections of `--help`."""
+"""What every command declares its options with, and the sections of `--help`."""
+
+from collections.abc import Callable
+from functools import partial, reduce
+from pathlib import Path
+from typing import Any
 
 import click
+from click.core import ParameterSource
+
+type Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+
+PATH = click.Path(path_type=Path, readable=False)
+flag_option = partial(click.option, is_flag=True)
+path_option = partial(click.option, type=PATH)
 
 # In the order that they are printed, after every option that is in none of them.
 _SECTIONS = {
@@ -25,3 +37,12 @@ class GroupedCommand(click.Command):
             if records:
                 with formatter.section(title):
                     formatter.write_dl(records)
+
+
+def combine_options(*options: Decorator) -> Decorator:
+    return lambda command: reduce(lambda result, option: option(result), reversed(options), command)
+
+
+def is_given(name: str) -> bool:
+    """Return whether the current command line sets the parameter `name`, itself or through `--preset`."""
+    return click.get_current_context().get_parameter_source(name) not in (None, ParameterSource.DEFAULT)
