@@ -39,7 +39,7 @@ def measure_stages(stylizer: Stylizer, size: Size, seconds: float, footage: Path
         stylizer(frame)
     stage_seconds.clear()
     durations = _time_frames(stylizer, frames, seconds)
-    totals = {f"{stage}_ms": 1000 * stage_seconds[stage] for stage in ("network", "motion", "warp", "blend")}
+    totals = {f"{stage}_ms": 1000 * stage_seconds[stage] for stage in ("network", "motion", "blend")}
     totals["enlarging_ms"] = 1000 * stage_seconds["upscale"]
     totals["other_ms"] = sum(durations) - sum(totals.values())
     return {column: round(total / len(durations), 1) for column, total in totals.items()}
