@@ -12,92 +12,66 @@ from unittest.mock import patch
 
 import psutil
 
+from brushcam.engine.state import StreamState
 from brushcam.engine.stylizer import Stylizer
 from brushcam.media.encode.journaled_writer import JournaledWriter
-from brushcam.pipeline import outputs, sequential, video
-from brushcam.pipeline.distributed.cluster import open_worker_pool
+from brushcam.pipeline import outputs, video
+from brushcam.pipeline.distributed.selection import open_worker_pool
 
-_PROJECTED_WORKER_COUNTS = (16, 64)
 # Everything that a render without checkpoints would not call. None of these calls another.
 _CHECKPOINT_CALLS = (
-    (video, "describe_render"),
-    (sequential._Checkpointer, "prepare_frame"),  # includes waiting for the frames in flight
-    (outputs.RenderOutput, "save_position"),
-    (JournaledWriter, "_store_packet"),
-    (JournaledWriter, "_mux_journals"),
+    *((video, "describe_render"), (outputs, "hash_contents"), (outputs.Render, "save_position")),
+    *((StreamState, "to_bytes"), (JournaledWriter, "_store_packet"), (JournaledWriter, "_mux_journals")),
 )
 
 
 def measure_checkpoints(clip: Path, output: Path) -> dict[str, float]:
     """Time the calls themselves, as two whole renders differ by more than these cost."""
-    totals = {"wall": 0.0, "cpu": 0.0}
-    peak_bytes = 0
+    cpu_seconds, disk_bytes = [], []
 
     def time_calls(function: Callable[..., Any]) -> Callable[..., Any]:
         def timed_function(*arguments: Any) -> Any:
-            wall_start, cpu_start = time.perf_counter(), time.thread_time()
-            result = function(*arguments)
-            totals["wall"] += time.perf_counter() - wall_start
-            totals["cpu"] += time.thread_time() - cpu_start
+            start_time, result = time.thread_time(), function(*arguments)
+            cpu_seconds.append(time.thread_time() - start_time)
             return result
 
         return timed_function
 
     def measure_disk_use(_: object) -> None:
-        nonlocal peak_bytes
-        peak_bytes = max(peak_bytes, sum(path.stat().st_size for path in output.parent.rglob("*") if path.is_file()))
+        disk_bytes.append(sum(path.stat().st_size for path in output.parent.rglob("*") if path.is_file()))
 
-    stylizer = Stylizer()
     with ExitStack() as stack:
         for owner, name in _CHECKPOINT_CALLS:
             stack.enter_context(patch.object(owner, name, time_calls(getattr(owner, name))))
-        cpu_start = time.process_time()
-        result = video.stylize_video(clip, output, stylizer, progress=measure_disk_use)
-    return {
-        "fps": result.fps,
-        "wall_share": totals["wall"] / result.seconds,
-        "cpu_share": totals["cpu"] / (time.process_time() - cpu_start),
-        "cpu_ms_per_frame": 1000 * (time.process_time() - cpu_start) / result.frames,
-        "output_megabytes": output.stat().st_size / 1e6,
-        "peak_disk_ratio": peak_bytes / output.stat().st_size,
-    }
+        stylizer, start_time = Stylizer(), time.process_time()
+        video.stylize_video(clip, output, stylizer, progress=measure_disk_use)
+    cpu_share = sum(cpu_seconds) / (time.process_time() - start_time)
+    return {"cpu_share": cpu_share, "peak_disk_ratio": max(disk_bytes) / output.stat().st_size}
 
 
 def measure_workers(clip: Path, output: Path, worker_count: int) -> dict[str, float]:
-    """The serial share is the driver's part of the CPU time of the driver and the workers."""
+    """The driver and the tracker are sequential, so the slower of them limits the speed-up on one file."""
     stylizer = Stylizer(threads=1)
-    start_time = time.perf_counter()
-    with open_worker_pool(worker_count, None, stylizer.runtime_options) as pool:
-        cpu_start = time.process_time()
+    with open_worker_pool(worker_count, None, stylizer) as pool:
+        start_time = time.process_time()
         result = video.stylize_video(clip, output, stylizer, workers=pool, overwrite=True)
-        driver_seconds = time.process_time() - cpu_start
-        workers = [child for child in psutil.Process().children(True) if child.name().startswith("ray::IDLE")]
-        worker_seconds = sum(worker.cpu_times().user + worker.cpu_times().system for worker in workers)
-    serial_share = driver_seconds / (driver_seconds + worker_seconds)
+        driver_seconds = time.process_time() - start_time
+        processes = (child for child in psutil.Process().children() if "spawn_main" in " ".join(child.cmdline()))
+        tracker, *workers = (sum(child.cpu_times()[:2]) for child in sorted(processes, key=psutil.Process.create_time))
+    cpu_seconds = {"driver": driver_seconds, "tracker": tracker, "worker": sum(workers)}
     return {
-        "seconds": time.perf_counter() - start_time,  # with starting and stopping Ray
-        "render_seconds": result.seconds,
-        "driver_cpu_ms_per_frame": 1000 * driver_seconds / result.frames,
-        "worker_cpu_ms_per_frame": 1000 * worker_seconds / result.frames,
-        "serial_share": serial_share,
-        **{f"projected_speedup_{n}": 1 / (serial_share + (1 - serial_share) / n) for n in _PROJECTED_WORKER_COUNTS},
+        "seconds": result.seconds,
+        **{f"{name}_cpu_ms_per_frame": 1000 * seconds / result.frames for name, seconds in cpu_seconds.items()},
+        "projected_max_speedup": sum(workers) / max(driver_seconds, tracker),
     }
 
 
-def _print_figures(name: str, figures: dict[str, float]) -> None:
-    print(name, json.dumps({key: round(value, 4) for key, value in figures.items()}), flush=True)
-
-
 def main() -> None:
-    clip = Path(sys.argv[1])
     with TemporaryDirectory() as directory:
-        output = Path(directory, "out.mp4")
-        _print_figures("checkpoints", measure_checkpoints(clip, output))
-        results = {}
+        paths = Path(sys.argv[1]), Path(directory, "out.mp4")
+        print("checkpoints", json.dumps(measure_checkpoints(*paths)), flush=True)
         for worker_count in (2, 1):
-            results[worker_count] = measure_workers(clip, output, worker_count)
-            _print_figures(f"workers={worker_count}", results[worker_count])
-    _print_figures("speedup", {key: results[1][key] / results[2][key] for key in ("seconds", "render_seconds")})
+            print(f"workers={worker_count}", json.dumps(measure_workers(*paths, worker_count)), flush=True)
 
 
 if __name__ == "__main__":

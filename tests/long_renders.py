@@ -6,7 +6,7 @@ from pathlib import Path
 
 import av
 import numpy as np
-from helpers import probe_media, run_ffmpeg
+from helpers import run_ffmpeg
 
 from brushcam.media.sequence_reader import open_video
 
@@ -15,10 +15,14 @@ _CHAPTERS = ";FFMETADATA1\n" + "".join(
     f"[CHAPTER]\nTIMEBASE=1/1\nSTART={start}\nEND={start + 2}\ntitle=At {start}\n" for start in (0, 2)
 )
 OPEN_GOP_OPTIONS = "-c:v libx264 -bf 3 -x264-params open-gop=1:keyint=7:min-keyint=7:scenecut=0:b-adapt=0"
+_films = {}
 
 
 def create_film(path, seconds=4, audio_seconds=6, frame_rate=10):
     """Open GOPs, a variable frame rate, two audio tracks that outlast the video, subtitles and chapters."""
+    if (key := (Path(path).suffix, seconds, audio_seconds, frame_rate)) in _films:
+        Path(path).write_bytes(_films[key])
+        return Path(path)
     Path("film.srt").write_text(_SUBTITLES)
     Path("film.txt").write_text(_CHAPTERS)
     run_ffmpeg(
@@ -30,6 +34,7 @@ def create_film(path, seconds=4, audio_seconds=6, frame_rate=10):
     )
     for name in ("film.srt", "film.txt"):
         Path(name).unlink()
+    _films[key] = Path(path).read_bytes()
     return Path(path)
 
 
@@ -41,7 +46,7 @@ def describe_container(path):
             if packet.size:
                 content = None if packet.stream.type == "video" else bytes(packet)
                 packets.setdefault(packet.stream.index, []).append((packet.pts, packet.duration, content))
-    return packets, probe_media(path)["chapters"]
+        return packets, container.chapters()
 
 
 def read_manifest(output):

@@ -27,15 +27,15 @@ from brushcam.core.files import PIPE, get_standard_descriptor
 from brushcam.engine.stylizer import Stylizer, TimelineSource
 from brushcam.media.formats import DEFAULT_QUALITY, MAX_QUALITY, VIDEO_SUFFIXES, WRITABLE_SUFFIXES, Codec
 from brushcam.media.images.files import IMAGE_SUFFIXES
-from brushcam.pipeline.batch.concurrent import BatchProgress, run_concurrent_batch
 from brushcam.pipeline.batch.planning import choose_video_suffix, plan_jobs
-from brushcam.pipeline.batch.sequential import JobResult, run_batch
-from brushcam.pipeline.cycle import StyleCycler
-from brushcam.pipeline.distributed.cluster import MAX_WORKERS, check_worker_options, open_worker_pool
+from brushcam.pipeline.batch.runner import JobResult, run_batch
+from brushcam.pipeline.checkpoint.fingerprint import describe_render
+from brushcam.pipeline.cycle import check_cycle
+from brushcam.pipeline.distributed.selection import MAX_WORKERS, check_worker_options, open_worker_pool
 from brushcam.pipeline.image import stylize_image
 from brushcam.pipeline.job import RenderJob
 from brushcam.pipeline.preview import number_output
-from brushcam.pipeline.progress import VideoProgress
+from brushcam.pipeline.progress import BatchProgress, VideoProgress
 from brushcam.pipeline.video import stylize_video
 
 type ShowProgress = Callable[[RenderJob, VideoProgress | None], None]
@@ -92,23 +92,23 @@ def video(
         return stylizer
 
     stylizer = create_stylizer()
-    if options["cycle"] is not None:  # rejects an invalid cycle once, instead of for each file
-        StyleCycler(stylizer.timeline, options["cycle"], options["fade"])
+    check_cycle(stylizer.timeline, options["cycle"])  # once, instead of for each file
     resume = options["resume"]
     choose_suffix = partial(choose_video_suffix, codec=options["codec"])
     jobs = plan_jobs(inputs, output, stylizer.style.name, VIDEO_SUFFIXES, choose_suffix, resume)
-    batch_options = {"resume": resume, "overwrite": options["overwrite"]}
+    describe_source = partial(describe_render, stylizer=stylizer, options=options)
+    run_jobs = partial(run_batch, jobs, describe_source=describe_source, resume=resume, overwrite=options["overwrite"])
     if not (workers or cluster):
-        results = run_batch(jobs, lambda job: _render_with_progress_bar(job, stylizer, options), **batch_options)
+        results = run_jobs(lambda job: _render_with_progress_bar(job, stylizer, options))
         return _report_jobs(results, len(jobs), as_json)
-    with open_worker_pool(workers, cluster, stylizer.runtime_options) as pool, _show_progress(jobs) as show_progress:
+    with open_worker_pool(workers, cluster, stylizer, len(jobs)) as pool, _show_progress(jobs) as show_progress:
 
         def render_job(job: RenderJob) -> dict[str, Any]:
             # Jobs run concurrently, and a video mask or a cycle belongs to one stream.
             job_stylizer = create_stylizer(model=stylizer.model) if len(jobs) > 1 else stylizer
             return _render_video(job, job_stylizer, show_progress, options | {"workers": pool})
 
-        with closing(run_concurrent_batch(jobs, render_job, pool.count_workers(), **batch_options)) as results:
+        with closing(run_jobs(render_job, worker_count=pool.count_workers())) as results:
             return _report_jobs(results, len(jobs), as_json, lambda job: show_progress(job, None))
 
 
@@ -134,7 +134,9 @@ def image(inputs: tuple[str, ...], output: str | None, settings: dict[str, Any],
         print_status(f"wrote {job.output} ({stylizer.running_on})")
         return {}
 
-    return _report_jobs(run_batch(jobs, render_job, resume=resume, overwrite=options["overwrite"]), len(jobs), as_json)
+    describe_source = partial(describe_render, stylizer=stylizer, options=options)
+    results = run_batch(jobs, render_job, describe_source, resume=resume, overwrite=options["overwrite"])
+    return _report_jobs(results, len(jobs), as_json)
 
 
 def _report_jobs(

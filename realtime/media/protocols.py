@@ -2,7 +2,7 @@
 
 from collections.abc import Generator
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Any, Protocol
 
 import av
 
@@ -16,6 +16,7 @@ class Chunk:
     frame: Frame | None = None
     packets: list[av.Packet] = field(default_factory=list)
     source_frame: Frame | None = None  # `frame` before stylization; set by the frame loop
+    state: Any = None  # the `StreamState` after `frame`; set by the frame loop
     capture_time: float = 0.0  # seconds on the frame loop's `Clock` when the source yielded it; set by the frame loop
 
 

@@ -1,7 +1,6 @@
-"""`StyleCycler`: stepping through styles at each cut or at an interval."""
+"""`StyleScheduler`: stepping through styles at each cut or at an interval."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from fractions import Fraction
 from typing import Literal
 
@@ -22,37 +21,36 @@ _MIN_INTERVAL_SECONDS = 0.01
 _FRAME_MARGIN_SECONDS = 0.001  # so that a range includes a frame that begins exactly at its end
 
 
-class StyleCycler:
-    """Steps through the styles of the blend in `timeline`. Raises `InvalidArgumentError`.
+def check_cycle(timeline: StyleTimeline, cycle: Cycle | None) -> None:
+    """Raises `InvalidArgumentError`."""
+    if cycle is None:
+        return
+    if not isinstance(cycle, str):
+        check_number("cycle", cycle, _MIN_INTERVAL_SECONDS, MAX_SECONDS)
+    elif cycle != CUTS:
+        raise InvalidArgumentError(f"cycle must be '{CUTS}' or a number of seconds, not {cycle!r:.60}", "cycle")
+    if not timeline.final_settings.style.region_styles:
+        raise InvalidArgumentError("cycle needs two or more styles, and no weights", "cycle", "weights")
+    if any("style" in keyframe.changes for keyframe in timeline.schedule):
+        raise InvalidArgumentError("cycle selects the style, so no keyframe may change it", "cycle")
 
-    `cuts` are the timestamps of the cuts that are already known. If it `detects_cuts`, it appends to that list.
-    """
+
+class StyleScheduler:
+    """Steps through the styles of the blend in `timeline` until `close`. With no `cycle`, it does nothing."""
 
     def __init__(
-        self,
-        timeline: StyleTimeline,
-        cycle: Cycle,
-        fade_seconds: float | None,
-        cuts: list[float] | None = None,
-        detects_cuts: bool = True,
+        self, timeline: StyleTimeline, cycle: Cycle | None, fade_seconds: float | None, cuts: Iterable[float]
     ) -> None:
+        self.cuts = list(cuts)  # the timestamps of the cuts that are known so far
+        self.cut_detector = CutDetector(max(self.cuts, default=0.0)) if cycle == CUTS else None
         self._timeline, self._blend = timeline, timeline.final_settings.style
         self._interval: Fraction | None = None
-        if isinstance(cycle, str) and cycle != CUTS:
-            raise InvalidArgumentError(f"cycle must be '{CUTS}' or a number of seconds, not {cycle!r:.60}", "cycle")
-        if cycle == CUTS:
-            self._fade_seconds = fade_seconds or 0
-        else:
-            seconds = check_number("cycle", cycle, _MIN_INTERVAL_SECONDS, MAX_SECONDS)
-            self._interval = Fraction(seconds).limit_denominator()
-            self._fade_seconds = min(seconds, DEFAULT_FADE_SECONDS if fade_seconds is None else fade_seconds)
-        if not self._blend.region_styles:
-            raise InvalidArgumentError("cycle needs two or more styles, and no weights", "cycle", "weights")
-        if any("style" in keyframe.changes for keyframe in timeline.schedule):
-            raise InvalidArgumentError("cycle selects the style, so no keyframe may change it", "cycle")
-        self._cuts = [] if cuts is None else cuts
-        self._cut_detector = CutDetector(max(self._cuts, default=0.0)) if detects_cuts else None
-        self._step_count = 0
+        self._fade_seconds, self._step_count, self._has_cycle = fade_seconds or 0, 0, cycle is not None
+        if not (cycle is None or isinstance(cycle, str)):
+            self._interval = Fraction(float(cycle)).limit_denominator()
+            self._fade_seconds = min(float(cycle), DEFAULT_FADE_SECONDS if fade_seconds is None else fade_seconds)
+        if self._has_cycle:
+            timeline.update_settings(style=self._blend.region_styles[0])
 
     def add_frame(self, frame: Frame) -> None:
         """Add the keyframes up to the source's next frame, before it is stylized."""
@@ -65,36 +63,20 @@ class StyleCycler:
                 step_timestamp = snap_time(float(step * self._interval), timestamp, frame_interval)
                 if step_timestamp <= timestamp:
                     self._add_step(step, step_timestamp)
-            return
-        if self._cut_detector and self._cut_detector.detect_cut(frame.image, timestamp):
-            self._cuts.append(timestamp)
-        while self._step_count < len(self._cuts) and self._cuts[self._step_count] <= timestamp:
-            self._add_step(self._step_count + 1, self._cuts[self._step_count])
+        if self.cut_detector and self.cut_detector.detect_cut(frame.image, timestamp):
+            self.cuts.append(timestamp)
+        while self._step_count < len(self.cuts) and self.cuts[self._step_count] <= timestamp:
+            self._add_step(self._step_count + 1, self.cuts[self._step_count])
+
+    def close(self) -> None:
+        """Restore the blend in `timeline`."""
+        if self._has_cycle:
+            self._timeline.update_settings(style=self._blend)
 
     def _add_step(self, step: int, timestamp: float) -> None:
         styles, self._step_count = self._blend.region_styles, step
         self._timeline.fade_to(timestamp, self._fade_seconds, style=styles[step % len(styles)])
         self._timeline.discard_before(timestamp)
-
-
-@contextmanager
-def run_cycle(
-    timeline: StyleTimeline,
-    cycle: Cycle | None,
-    fade_seconds: float | None,
-    cuts: list[float],
-    detects_cuts: bool = True,
-) -> Iterator[Callable[[Frame], None]]:
-    """Yield the function to call with each frame, and afterward restore the blend in `timeline`."""
-    if cycle is None:
-        yield lambda frame: None
-        return
-    cycler, blend = StyleCycler(timeline, cycle, fade_seconds, cuts, detects_cuts), timeline.final_settings.style
-    timeline.update_settings(style=blend.region_styles[0])
-    try:
-        yield cycler.add_frame
-    finally:
-        timeline.update_settings(style=blend)
 
 
 def find_cuts_before(source: PathLike, start: float, fps: float | None, token: CancellationToken) -> list[float]:

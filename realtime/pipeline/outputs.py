@@ -1,11 +1,13 @@
-"""Opening a render's output, and what becomes of it after success or failure."""
+"""Opening a render's output, and its final state after success or failure."""
 
-from collections.abc import Iterator
+import logging
+from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, replace
+from fractions import Fraction
 from pathlib import Path
 
-from brushcam.core.cancellation import block_forced_exit
+from brushcam.core.cancellation import CancellationToken, block_forced_exit
 from brushcam.core.errors import BrushcamError, CancelledError, DamagedSourceError, InvalidArgumentError
 from brushcam.core.files import (
     PIPE,
@@ -14,11 +16,13 @@ from brushcam.core.files import (
     check_output,
     commit_file,
     get_standard_descriptor,
+    remove_partial_file,
     reserve_partial_path,
     sync_directory,
 )
 from brushcam.engine.stylizer import Stylizer
 from brushcam.media.encode.journaled_writer import JournaledWriter
+from brushcam.media.encode.sequence_journal import SequenceJournal
 from brushcam.media.encode.sequence_writer import SequenceWriter
 from brushcam.media.encode.writer import VideoWriter
 from brushcam.media.formats import choose_format
@@ -26,40 +30,52 @@ from brushcam.media.reader import VideoReader, is_decodable
 from brushcam.media.sequence_pattern import SequencePattern, parse_pattern
 from brushcam.media.sequence_reader import SequenceReader
 from brushcam.pipeline.checkpoint.directory import Checkpoint, Position
-from brushcam.pipeline.checkpoint.hashing import hash_file
-from brushcam.pipeline.video_request import VideoRequest
+from brushcam.pipeline.checkpoint.fingerprint import hash_contents
+from brushcam.pipeline.request import VideoRequest
 
 _FLUSH_TIMEOUT_SECONDS = 0.7
 
 type Reader = VideoReader | SequenceReader
+type Writer = VideoWriter | SequenceWriter
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass
-class RenderOutput:
-    """A `MediaSink`, with its checkpoint if it has one."""
+class Render:
+    """The open parts of one video render."""
 
-    writer: VideoWriter | SequenceWriter
-    checkpoint: Checkpoint | None = None
+    request: VideoRequest
+    stylizer: Stylizer
+    reader: Reader
+    checkpoint: Checkpoint | None
+    inputs: list[Path | int | None]  # which must not be replaced
+    token: CancellationToken
     has_source_failed: bool = False  # set by whoever reads the source
 
     @property
     def position(self) -> Position:
         return self.checkpoint.position if self.checkpoint else Position()
 
-    def save_position(self, position: Position) -> bool:
+    def create_position(self, frame_count: int, timestamp: Fraction, state: bytes, cuts: Iterable[float]) -> Position:
+        """`cuts` may include those of later frames."""
+        cuts = tuple(cut for cut in cuts if cut <= float(self.reader.timeline.start + timestamp))
+        return Position(frame_count, timestamp, state, cuts, self.reader.is_regular)
+
+    def save_position(self, writer: Writer, position: Position) -> bool:
         """Save a checkpoint and return True, unless the encoder still holds a frame before `position`."""
-        assert self.checkpoint and isinstance(self.writer, JournaledWriter | SequenceWriter)
-        if self.writer.stored_frame_count < position.frame_count:
+        assert self.checkpoint and isinstance(writer, JournaledWriter | SequenceWriter)
+        if writer.stored_frame_count < position.frame_count:
             return False
-        self.writer.sync_frames()
+        writer.sync_frames()
         self.checkpoint.save(position)
         return True
 
-    def save_end(self, position: Position) -> None:
+    def save_end(self, writer: Writer, position: Position) -> None:
         """Record that every frame is done, so that only the final mux remains."""
-        if isinstance(self.writer, JournaledWriter):
-            self.writer.flush_encoder()
-            self.save_position(replace(position, state=b""))
+        if isinstance(writer, JournaledWriter):
+            writer.flush_encoder()
+            self.save_position(writer, replace(position, state=b""))
 
 
 def check_video_output(request: VideoRequest, stylizer: Stylizer, may_exist: bool) -> None:
@@ -76,78 +92,95 @@ def check_video_output(request: VideoRequest, stylizer: Stylizer, may_exist: boo
         choose_format(path.suffix, request.codec, request.quality)
 
 
+def prepare_resume(render: Render) -> bool:
+    """Compare a loaded checkpoint with the output, and return whether that is finished. Raises `BrushcamError`."""
+    checkpoint, output = render.checkpoint, Path(render.request.output)
+    if not checkpoint:
+        return False
+    frame_count = checkpoint.position.frame_count
+    if checkpoint.is_outdated:
+        if (path := checkpoint.partial_path) and frame_count and not is_decodable(path):  # as during the final mux
+            with _open_journals(render, checkpoint, None) as writer:
+                writer.open_preview(path)
+        problem = f"cannot resume {output}, as another version of brushcam began it"
+        raise BrushcamError(f"{problem}: its finished part is in {path or output}; move that, and {RESTART_ADVICE}")
+    if checkpoint.result_hash and checkpoint.result_hash == hash_contents(output):  # only this step was left
+        checkpoint.discard()
+        return True
+    pattern = parse_pattern(output)
+    if pattern and (path := SequenceJournal(checkpoint.video_journal_path, pattern).find_changed_path(frame_count)):
+        checkpoint.position = Position()  # the state before that frame is not stored
+        if render.request.overwrite or not (path.is_file() and path.stat().st_size):  # or else it is refused
+            logger.warning("%s is missing or has changed, so %s starts from its first frame", path, output)
+    return False
+
+
 @contextmanager
-def open_output(
-    request: VideoRequest, stylizer: Stylizer, reader: Reader, checkpoint: Checkpoint | None, encoder_name: str | None
-) -> Iterator[RenderOutput]:
+def open_output(render: Render, encoder_name: str | None = None) -> Iterator[Writer]:
     """Finalize the output after the block. After an exception, notes on it say what is kept.
 
     `encoder_name` is as `VideoEncoder` takes it. A resumed render keeps its own encoder.
     """
-    inputs = request.list_inputs(stylizer)
-    context: AbstractContextManager[RenderOutput]
-    if pattern := parse_pattern(request.output):
-        context = _open_sequence(request, pattern, reader, checkpoint, inputs)
-    elif checkpoint:
-        context = _open_journaled_video(request, reader, checkpoint, inputs, encoder_name)
+    checkpoint = render.checkpoint
+    context: AbstractContextManager[Writer]
+    if pattern := parse_pattern(render.request.output):
+        context = _open_sequence(render, pattern)
     else:
-        context = _open_video(request, reader)
-    try:
-        with context as output:
-            yield output
-    except BaseException as error:
-        if checkpoint:
-            _keep_or_discard(checkpoint, error)
-        raise
+        context = _open_journaled_video(render, checkpoint, encoder_name) if checkpoint else _open_video(render)
+    with context as writer:
+        yield writer
     if checkpoint:
         with block_forced_exit():
-            sync_directory(Path(request.output).parent)
+            sync_directory(checkpoint.directory.parent)
             checkpoint.discard()
 
 
-def _keep_or_discard(checkpoint: Checkpoint, error: BaseException) -> None:
+@contextmanager
+def _keep_checkpoint(checkpoint: Checkpoint | None) -> Iterator[None]:
     """A checkpoint with no frames only names the files to clean up, and must not block a retry after an error."""
-    is_interruption = isinstance(error, CancelledError) or not isinstance(error, Exception)
-    has_kept_frames = bool(getattr(error, "__notes__", None))
-    if checkpoint.position.frame_count:
-        if not (isinstance(error, DamagedSourceError) or RESTART_ADVICE in str(error)):
-            error.add_note(f"add resume=True to continue after frame {checkpoint.position.frame_count}")
-    elif not (is_interruption and has_kept_frames):
-        checkpoint.discard()
+    try:
+        yield
+    except BaseException as error:
+        is_interruption = isinstance(error, CancelledError) or not isinstance(error, Exception)
+        if checkpoint and checkpoint.position.frame_count:
+            if not (isinstance(error, DamagedSourceError) or RESTART_ADVICE in str(error)):
+                error.add_note(f"add resume=True to continue after frame {checkpoint.position.frame_count}")
+        elif checkpoint and not (is_interruption and vars(error).get("__notes__")):  # the notes name kept frames
+            checkpoint.discard()
+        raise
 
 
 @contextmanager
-def _open_sequence(
-    request: VideoRequest,
-    pattern: SequencePattern,
-    reader: Reader,
-    checkpoint: Checkpoint | None,
-    inputs: list[Path | int | None],
-) -> Iterator[RenderOutput]:
-    is_resumed = bool(checkpoint and checkpoint.is_resumed)  # then the first run has checked the existing files
-    frame_count = checkpoint.position.frame_count if checkpoint else 0
+def _open_sequence(render: Render, pattern: SequencePattern) -> Iterator[Writer]:
+    checkpoint, position = render.checkpoint, render.position
     writer = SequenceWriter(
-        pattern, reader, overwrite=request.overwrite or is_resumed, input_files=inputs, frame_count=frame_count
+        pattern,
+        render.reader,
+        overwrite=render.request.overwrite,
+        input_files=render.inputs,
+        frame_count=position.frame_count,
+        journal=SequenceJournal(checkpoint.video_journal_path, pattern) if checkpoint else None,
     )
-    if is_resumed:
-        writer.remove_partial_files(inputs)
-    try:
-        if checkpoint:
-            checkpoint.save(checkpoint.position)
-        yield RenderOutput(writer, checkpoint)
-    except BaseException as error:
-        if writer.frame_count:
-            error.add_note(f"the {writer.frame_count} finished frames are in {pattern.path}")
-        raise
+    if checkpoint and checkpoint.video_journal_path.exists():
+        writer.remove_partial_files(render.inputs)
+    with _keep_checkpoint(checkpoint):
+        try:
+            if checkpoint:
+                checkpoint.save(position)
+            yield writer
+        except BaseException as error:
+            if writer.frame_count:
+                error.add_note(f"the {writer.frame_count} finished frames are in {pattern.path}")
+            raise
     writer.close()
 
 
 @contextmanager
-def _open_video(request: VideoRequest, reader: Reader) -> Iterator[RenderOutput]:
-    with _write_partial_output(request) as partial_path:
-        writer = _create_writer(VideoWriter, partial_path, request, reader)
+def _open_video(render: Render) -> Iterator[Writer]:
+    with _write_partial_output(render.request) as partial_path:
+        writer = _create_writer(VideoWriter, partial_path, render)
         try:
-            yield RenderOutput(writer)
+            yield writer
         except BaseException:
             with suppress(BrushcamError):
                 writer.close(_FLUSH_TIMEOUT_SECONDS)
@@ -156,40 +189,41 @@ def _open_video(request: VideoRequest, reader: Reader) -> Iterator[RenderOutput]
 
 
 @contextmanager
-def _open_journaled_video(
-    request: VideoRequest,
-    reader: Reader,
-    checkpoint: Checkpoint,
-    inputs: list[Path | int | None],
-    encoder_name: str | None,
-) -> Iterator[RenderOutput]:
+def _open_journals(render: Render, checkpoint: Checkpoint, encoder_name: str | None) -> Iterator[JournaledWriter]:
     frame_count = checkpoint.position.frame_count
     encoder_name = checkpoint.encoder_name if frame_count else encoder_name
-    writer = _create_writer(JournaledWriter, checkpoint.result_path, request, reader, encoder_name)
+    writer = _create_writer(JournaledWriter, checkpoint.result_path, render, encoder_name)
     try:
         if frame_count and writer.encoder.header_digest != checkpoint.header_digest:
-            raise BrushcamError(f"cannot resume {request.output}, as {encoder_name} has changed: {RESTART_ADVICE}")
+            problem = f"cannot resume {render.request.output}, as {encoder_name} has changed"
+            raise BrushcamError(f"{problem}: {RESTART_ADVICE}")
         writer.open_journals(checkpoint.video_journal_path, checkpoint.track_journal_path, frame_count)
-        checkpoint.remove_partial_file(inputs)
-        with _write_partial_output(request) as partial_path:
+        yield writer
+    finally:
+        writer.abort(0)
+        checkpoint.result_path.unlink(missing_ok=True)
+
+
+@contextmanager
+def _open_journaled_video(render: Render, checkpoint: Checkpoint, encoder_name: str | None) -> Iterator[Writer]:
+    with _keep_checkpoint(checkpoint), _open_journals(render, checkpoint, encoder_name) as writer:
+        if checkpoint.partial_path:
+            remove_partial_file(checkpoint.partial_path, render.inputs)
+        with _write_partial_output(render.request) as partial_path:
             assert partial_path
             checkpoint.partial_path, checkpoint.result_hash = partial_path, None
             checkpoint.encoder_name, checkpoint.header_digest = writer.encoder.name, writer.encoder.header_digest
             checkpoint.save(checkpoint.position)
-            output = RenderOutput(writer, checkpoint)
             try:
                 writer.open_preview(partial_path)
-                yield output
+                yield writer
                 writer.close()
             except BaseException:
-                _recover_frames(writer, checkpoint.result_path, partial_path, output.has_source_failed)
+                _recover_frames(writer, checkpoint.result_path, partial_path, render.has_source_failed)
                 raise
-            checkpoint.result_hash = hash_file(checkpoint.result_path).hex()
-            checkpoint.save(checkpoint.position)
             commit_file(checkpoint.result_path, partial_path, overwrite=True)
-    finally:
-        writer.abort(0)
-        checkpoint.result_path.unlink(missing_ok=True)
+            checkpoint.result_hash = hash_contents(partial_path)
+            checkpoint.save(checkpoint.position)
 
 
 def _recover_frames(writer: JournaledWriter, result_path: Path, partial_path: Path, has_source_failed: bool) -> None:
@@ -204,9 +238,10 @@ def _recover_frames(writer: JournaledWriter, result_path: Path, partial_path: Pa
                 commit_file(result_path, partial_path, overwrite=True)
 
 
-def _create_writer[Writer: VideoWriter](
-    writer_type: type[Writer], path: Path | None, request: VideoRequest, reader: Reader, encoder_name: str | None = None
-) -> Writer:
+def _create_writer[T: VideoWriter](
+    writer_type: type[T], path: Path | None, render: Render, encoder_name: str | None = None
+) -> T:
+    request, reader = render.request, render.reader
     return writer_type(
         path,
         "standard output" if request.output == PIPE else str(Path(request.output)),
@@ -226,8 +261,7 @@ def _write_partial_output(request: VideoRequest) -> Iterator[Path | None]:
     if request.output == PIPE:
         yield None
         return
-    output_path = Path(request.output)
-    partial_path = reserve_partial_path(output_path)
+    partial_path = reserve_partial_path(Path(request.output))
     try:
         yield partial_path
     except BaseException as error:
@@ -237,7 +271,7 @@ def _write_partial_output(request: VideoRequest) -> Iterator[Path | None]:
             partial_path.unlink(missing_ok=True)
         raise
     try:
-        commit_file(partial_path, output_path, request.overwrite)
+        commit_file(partial_path, Path(request.output), request.overwrite)
     except BrushcamError as error:
         error.add_note(f"the result is in {partial_path}")
         raise

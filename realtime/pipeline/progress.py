@@ -1,10 +1,14 @@
-"""Reporting the progress of a video render."""
+"""Reporting the progress of a video render, and of a batch."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+import threading
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 from brushcam.core.clock import SYSTEM_CLOCK, Clock
 from brushcam.media.protocols import Chunk
+from brushcam.pipeline.job import RenderJob
 
 
 @dataclass(frozen=True)
@@ -55,3 +59,29 @@ class ProgressSink:
         seconds = self._clock.get_time() - self._start_time
         runtimes = "; ".join(sorted(self.worker_runtimes))
         return VideoProgress(self._frame_count, seconds, fraction, self._resumed_frame_count, runtimes)
+
+
+class BatchProgress:
+    """The progress of several jobs, each weighted by its input's size. Any thread may update it."""
+
+    def __init__(self, jobs: Sequence[RenderJob]) -> None:
+        sizes = {job: path.stat().st_size if (path := Path(job.source)).is_file() else 0 for job in jobs}
+        mean_size = max(1, sum(sizes.values()) / len(jobs))
+        self._weights = {job: size or mean_size for job, size in sizes.items()}
+        self._progress = dict.fromkeys(jobs, VideoProgress(0, 0, 0))
+        self._start_time = time.perf_counter()
+        self._lock = threading.Lock()
+
+    def update_job(self, job: RenderJob, progress: VideoProgress | None) -> VideoProgress:
+        """Return the progress of the batch. None means that `job` has ended, however it did."""
+        with self._lock:
+            self._progress[job] = progress or replace(self._progress[job], fraction=1)
+            if progress and len(self._progress) == 1:
+                return progress
+            done = sum(self._weights[job] * (item.fraction or 0) for job, item in self._progress.items())
+            return VideoProgress(
+                sum(item.frames for item in self._progress.values()),
+                time.perf_counter() - self._start_time,
+                done / sum(self._weights.values()),
+                sum(item.resumed_frames for item in self._progress.values()),
+            )

@@ -157,9 +157,8 @@ class FrameLoop:
         source_frame = pending.chunk.frame
         if source_frame is None or pending.get_frame is None:
             return pending.chunk
-        frame = replace(pending.get_frame().frame, timestamp=source_frame.timestamp)
-        chunk = replace(
-            pending.chunk, frame=self._transform_frame(frame), source_frame=self._transform_frame(source_frame)
-        )
+        frame, state = pending.get_frame()
+        frame = self._transform_frame(replace(frame, timestamp=source_frame.timestamp))
+        chunk = replace(pending.chunk, frame=frame, source_frame=self._transform_frame(source_frame), state=state)
         self._on_stylized(chunk, self._clock.get_time() - pending.submit_time)
         return chunk

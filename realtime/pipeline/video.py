@@ -13,22 +13,20 @@ from brushcam.core.files import PathLike
 from brushcam.core.validation import check_boolean, check_number, check_path
 from brushcam.engine.stylizer import Stylizer, StylizerOptions, TimelineSource
 from brushcam.media.decode.excerpts import PacketIndex
-from brushcam.media.encode.encoder import SOFTWARE_ENCODER
 from brushcam.media.formats import DEFAULT_QUALITY, MAX_QUALITY, Codec
 from brushcam.media.sequence_pattern import parse_pattern
 from brushcam.media.sequence_reader import open_video
 from brushcam.pipeline.checkpoint.directory import has_checkpoint, open_checkpoint
 from brushcam.pipeline.checkpoint.fingerprint import describe_render
-from brushcam.pipeline.cycle import CUTS, Cycle, StyleCycler, check_rereadable, find_cuts_before
-from brushcam.pipeline.distributed.cluster import check_worker_options, open_worker_pool
+from brushcam.pipeline.cycle import CUTS, Cycle, check_cycle, check_rereadable, find_cuts_before
 from brushcam.pipeline.distributed.driver import can_use_workers, render_segments
-from brushcam.pipeline.distributed.workers import WorkerPool
-from brushcam.pipeline.outputs import check_video_output, open_output
+from brushcam.pipeline.distributed.pool import WorkerPool
+from brushcam.pipeline.distributed.selection import check_worker_options, open_worker_pool
+from brushcam.pipeline.outputs import Render, check_video_output, open_output, prepare_resume
 from brushcam.pipeline.progress import ProgressSink, VideoProgress
-from brushcam.pipeline.render_context import RenderContext
+from brushcam.pipeline.request import VideoRequest
 from brushcam.pipeline.sequential import render_frames
 from brushcam.pipeline.style_argument import resolve_stylizer
-from brushcam.pipeline.video_request import VideoRequest
 from brushcam.styles.cache import StyleSources
 from brushcam.styles.catalog import DEFAULT_STYLE
 
@@ -84,45 +82,32 @@ def stylize_video(
     """
     check_path("source", source)
     check_path("output", output)
-    overwrite = check_boolean("overwrite", overwrite)
-    keep_location = check_boolean("keep_location", keep_location)
-    quality = round(check_number("quality", quality, 0, MAX_QUALITY))
-    start = check_number("start", start, 0, MAX_SECONDS)
-    if duration is not None:
-        duration = check_number("duration", duration, _MIN_DURATION_SECONDS, MAX_SECONDS)
-    if fade is not None:
-        fade = check_number("fade", fade, 0, MAX_SECONDS)
-    compare = check_boolean("compare", compare)
-    mirror = check_boolean("mirror", mirror)
-    resume = check_boolean("resume", resume)
+    request = VideoRequest(
+        source,
+        output,
+        check_boolean("overwrite", overwrite),
+        check_boolean("resume", resume),
+        codec,
+        round(check_number("quality", quality, 0, MAX_QUALITY)),
+        check_number("start", start, 0, MAX_SECONDS),
+        None if duration is None else check_number("duration", duration, _MIN_DURATION_SECONDS, MAX_SECONDS),
+        fps,
+        check_boolean("keep_location", keep_location),
+        cycle,
+        None if fade is None else check_number("fade", fade, 0, MAX_SECONDS),
+        check_boolean("compare", compare),
+        check_boolean("mirror", mirror),
+    )
     if not (progress is None or callable(progress)):
         raise InvalidArgumentError(f"progress must be a function, not {progress!r:.60}", "progress")
     if not (token is None or isinstance(token, CancellationToken)):
         raise InvalidArgumentError(f"token must be a CancellationToken, not {token!r:.60}", "token")
     check_worker_options(workers, cluster)
     token = token or CancellationToken()
-    stylizer = resolve_stylizer(style, options, timeline, fade)
-    request = VideoRequest(
-        source,
-        output,
-        overwrite,
-        resume,
-        codec,
-        quality,
-        start,
-        duration,
-        fps,
-        keep_location,
-        cycle,
-        fade,
-        compare,
-        mirror,
-    )
+    stylizer = resolve_stylizer(style, options, timeline, request.fade)
     # If both exist, the checkpoint is reported first: the advice for the output, overwrite=True, would discard it.
-    may_exist = has_checkpoint(Path(output))
-    check_video_output(request, stylizer, may_exist)
-    if cycle is not None:
-        StyleCycler(stylizer.timeline, cycle, fade)  # rejects an invalid cycle before a checkpoint is replaced
+    check_video_output(request, stylizer, may_exist=has_checkpoint(Path(output)))
+    check_cycle(stylizer.timeline, cycle)
     if cycle == CUTS and start:
         check_rereadable(source)
 
@@ -130,38 +115,33 @@ def stylize_video(
         can_seek = not parse_pattern(output)  # file numbers need a frame count
         packet_index = PacketIndex() if workers or cluster else None
         device = "cpu" if workers or cluster else stylizer.model.runtime.device  # workers decode in software
-        reader = open_video(source, start, duration, fps, can_seek, packet_index, device)
+        reader = open_video(source, request.start, request.duration, fps, can_seek, packet_index, device)
         stack.enter_context(reader)
         _report_late_keyframes(stylizer, reader.name, reader.source_seconds)
-        checkpoint = None
-        if not (obstacle := request.find_checkpoint_obstacle()):
-            fingerprint = describe_render(request, stylizer)
-            checkpoint = stack.enter_context(open_checkpoint(request, fingerprint, request.list_inputs(stylizer)))
+        checkpoint, inputs = None, request.list_inputs(stylizer)
+        if not (reason := request.get_unsupported_reason()):
+            fingerprint = describe_render(source, stylizer, vars(request))
+            checkpoint = stack.enter_context(open_checkpoint(request, fingerprint, inputs))
         elif resume:
-            logger.info("%s starts from its first frame, as %s has no checkpoints", output, obstacle)
-        frame_count = checkpoint.position.frame_count if checkpoint else 0
-        progress_sink = ProgressSink(progress, reader.expected_seconds, resumed_frame_count=frame_count)
-        if checkpoint and checkpoint.is_result(Path(output)):  # it was interrupted just before its last step
-            checkpoint.discard()
+            logger.info("%s starts from its first frame, as %s has no checkpoints", output, reason)
+        render = Render(request, stylizer, reader, checkpoint, inputs, token)
+        is_finished = prepare_resume(render)
+        progress_sink = ProgressSink(progress, reader.expected_seconds, resumed_frame_count=render.position.frame_count)
+        if is_finished:
             return progress_sink.close()
-        if may_exist:
-            check_video_output(request, stylizer, may_exist=False)
-        cuts = list(checkpoint.position.cuts) if checkpoint else []
-        if frame_count:
-            logger.info("%s: resuming after %d frames", output, frame_count)
+        check_video_output(request, stylizer, may_exist=False)
+        cuts = list(render.position.cuts)
+        if render.position.frame_count:
+            logger.info("%s: resuming after %d frames", output, render.position.frame_count)
         elif cycle == CUTS and start:
-            cuts = find_cuts_before(source, start, fps, token)
-        pool = None
-        if (workers or cluster) and can_use_workers(request, stylizer, reader):
-            pool = stack.enter_context(open_worker_pool(workers, cluster, stylizer.runtime_options))
-        # The nodes of a cluster may not have this machine's hardware encoder.
-        encoder_name = SOFTWARE_ENCODER if pool and pool.is_cluster else None
-        with open_output(request, stylizer, reader, checkpoint, encoder_name) as render_output:
-            context = RenderContext(request, stylizer, reader, render_output, cuts, progress_sink, token)
-            if pool:
-                render_segments(pool, context)
-            else:
-                render_frames(context)
+            cuts = find_cuts_before(source, request.start, fps, token)
+        if (workers or cluster) and can_use_workers(render):
+            pool = stack.enter_context(open_worker_pool(workers, cluster, stylizer))
+            with open_output(render, pool.encoder_name) as writer:
+                render_segments(render, writer, cuts, progress_sink, pool)
+        else:
+            with open_output(render) as writer:
+                render_frames(render, writer, cuts, progress_sink)
         return progress_sink.close()
 
 

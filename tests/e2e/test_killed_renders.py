@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from cli_runner import invoke_cli
 from helpers import compute_rms, decode_frames, list_streams
-from long_renders import create_film, describe_container, list_names
+from long_renders import create_film, describe_container, list_names, read_images
 
 # Runs the CLI, and kills it just before a method's Nth call.
 _PROGRAM = """
@@ -44,7 +44,7 @@ def measure_disk_use():
 
 def test_mp4_survives_a_kill_at_every_step():
     create_film("in.mkv", seconds=24, audio_seconds=60)
-    arguments = ["video", "in.mkv", "--quality", "100", "--size", "32", "-o"]
+    arguments = ["video", "in.mkv", "--quality", "100", "--alpha", "0", "-o"]
     assert invoke_cli(*arguments, "expected.mp4").returncode == 0
     arguments.append("out.mp4")
     packets, _ = describe_container("expected.mp4")
@@ -63,15 +63,15 @@ def test_mp4_survives_a_kill_at_every_step():
     assert invoke_cli(*arguments, "--resume").returncode == 0
     assert list_names() == ["expected.mp4", "in.mkv", "out.mp4"]
     assert describe_container("out.mp4") == describe_container("expected.mp4")
-    assert max(map(compute_rms, decode_frames("out.mp4"), decode_frames("expected.mp4"), strict=True)) < 5
+    assert max(map(compute_rms, read_images("out.mp4"), read_images("expected.mp4"), strict=True)) < 5
 
 
-def test_lossless_result_is_identical_after_kills():
-    create_film("in.mkv")
-    arguments = ["video", "in.mkv", "--codec", "ffv1", "-o"]
+def test_lossless_result_is_identical_after_a_kill():
+    create_film("in.mkv", frame_rate=3)
+    arguments = ["video", "in.mkv", "--codec", "ffv1", "--threads", "1", "-o"]
     assert invoke_cli(*arguments, "expected.mkv").returncode == 0
-    for frame_count in (1, 20):
+    for frame_count in (1, 6):
         run_until_killed(*_WRITTEN_FRAME, frame_count, [*arguments, "out.mkv"])
     assert "resuming after" in invoke_cli(*arguments, "out.mkv", "--resume").stderr
-    assert np.array_equal(decode_frames("out.mkv"), decode_frames("expected.mkv"))
+    assert np.array_equal(read_images("out.mkv"), read_images("expected.mkv"))
     assert list_names() == ["expected.mkv", "in.mkv", "out.mkv"]

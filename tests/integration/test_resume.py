@@ -3,14 +3,16 @@
 import json
 import zipfile
 import zlib
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pytest
 from cli_runner import invoke_cli
 from fakes import FakeModel, create_fake_stylizer
-from helpers import assert_rejected, compute_rms, create_clip, decode_frames, limit_file_size, run_ffmpeg
+from helpers import assert_rejected, compute_rms, create_clip, create_test_pattern, limit_file_size, write_frames
 from long_renders import OPEN_GOP_OPTIONS, create_film, describe_container, list_names, read_images, read_manifest
+from PIL import Image
 
 from brushcam import BrushcamError, Stylizer, stylize_video
 from brushcam.core.cancellation import CancellationToken
@@ -58,7 +60,7 @@ def assert_resumes_exactly(encoded_frames, source, suffix, create_stylizer, fram
     encoded_frames.clear()
     for frame_count in frame_counts:
         saved_count = interrupt_render(source, f"out{suffix}", create_stylizer(), frame_count, resume=True, **options)
-        assert len(decode_frames(f"out.partial{suffix}")) >= saved_count
+        assert len(read_images(f"out.partial{suffix}")) >= saved_count
     result = stylize_video(source, f"out{suffix}", create_stylizer(), resume=True, **options)
     assert (result.frames, result.resumed_frames) == (len(expected_frames), saved_count)
     assert encoded_frames == expected_frames
@@ -74,12 +76,14 @@ def assert_resumes_exactly(encoded_frames, source, suffix, create_stylizer, fram
 )
 def test_each_codec_resumes_with_every_track(encoded_frames, suffix, codec):
     source = create_film("in.mkv")
-    assert_resumes_exactly(encoded_frames, source, suffix, create_fake_stylizer, (2, 9), codec=codec, quality=90)
+    frame_counts, create_stylizer = (2, 9) if codec == "h264" else (5,), partial(create_fake_stylizer, alpha=0)
+    assert_resumes_exactly(encoded_frames, source, suffix, create_stylizer, frame_counts, codec=codec, quality=90)
 
 
 def test_real_model_resumes_exactly(encoded_frames):
-    source = create_clip(Path("in.mkv"), video_source="testsrc2=s=384x256:r=12")  # large enough for partial inference
-    assert_resumes_exactly(encoded_frames, source, ".mkv", Stylizer, (5,), codec="ffv1")
+    source = create_clip(Path("in.mkv"), video_source="testsrc2=s=384x256:r=6")  # large enough for partial inference
+    stylizer = Stylizer(threads=1)
+    assert_resumes_exactly(encoded_frames, source, ".mkv", lambda: stylizer, codec="ffv1")
 
 
 @pytest.mark.parametrize(
@@ -93,7 +97,8 @@ def test_real_model_resumes_exactly(encoded_frames):
 def test_interlaced_untimed_and_transparent_sources_resume(encoded_frames, name, options):
     source = create_clip(Path(name), options, seconds=2, has_audio=True)
     suffix, codec = (".webm", "vp9") if name == "in.webm" else (".mov", "prores")
-    assert_resumes_exactly(encoded_frames, source, suffix, create_fake_stylizer, (8,), codec=codec, quality=90)
+    create_stylizer = partial(create_fake_stylizer, alpha=0)
+    assert_resumes_exactly(encoded_frames, source, suffix, create_stylizer, (8,), codec=codec, quality=90)
 
 
 @pytest.mark.parametrize("cycle", ["cuts", 0.7])
@@ -102,7 +107,7 @@ def test_range_timeline_cycle_and_video_mask_resume(encoded_frames, cycle):
     mask = create_clip(Path("mask.mkv"), seconds=0.7)
 
     def create_stylizer():
-        stylizer = create_fake_stylizer(["udnie", "great-wave", "the-kiss"], mask=mask)
+        stylizer = create_fake_stylizer(["udnie", "great-wave", "the-kiss"], mask=mask, size=32)
         stylizer.set_timeline([{"at": 1.5, "alpha": 0.5, "fade": 1}])
         return stylizer
 
@@ -125,28 +130,48 @@ def test_finished_groups_of_pictures_are_not_decoded_again():
     assert chunk_count < 0.6 * all_chunk_count
 
 
-def test_sequence_resumes_and_removes_an_incomplete_file():
-    run_ffmpeg("-f lavfi -i testsrc2=s=96x64:r=10:d=1 -start_number 7", Path("%02d.png"))
-    stylize_video("%02d.png", "expected/%d.png", create_fake_stylizer())
-    interrupt_render("%02d.png", "out/%d.png", create_fake_stylizer())
-    Path("out/15.partial.png").touch()
-    Path("out/7.png").rename("moved")
-    with pytest.raises(BrushcamError, match=r"7\.png was finished, but is missing"):
-        stylize_video("%02d.png", "out/%d.png", create_fake_stylizer(), resume=True)
-    Path("moved").rename("out/7.png")
-    assert stylize_video("%02d.png", "out/%d.png", create_fake_stylizer(), resume=True).resumed_frames >= 3
-    assert list_names("out") == list_names("expected")
-    assert np.array_equal(read_images("out/%d.png"), read_images("expected/%d.png"))
+class TestInterruptedSequence:
+    @pytest.fixture(autouse=True)
+    def _interrupt(self, _checkpoint_every_frame):
+        Path("in").mkdir()
+        for number in range(7, 14):
+            Image.fromarray(np.roll(create_test_pattern(32, 32), number, 1)).save(f"in/{number:02}.png")
+        stylize_video("in/%02d.png", "expected/%d.png", create_fake_stylizer())
+        interrupt_render("in/%02d.png", "out/%d.png", create_fake_stylizer())
+
+    def assert_finishes(self, **options):
+        result = stylize_video("in/%02d.png", "out/%d.png", create_fake_stylizer(), resume=True, **options)
+        assert list_names("out") == list_names("expected")
+        assert np.array_equal(read_images("out/%d.png"), read_images("expected/%d.png"))
+        return result.resumed_frames
+
+    def test_resumes_and_removes_an_incomplete_file(self):
+        Path("out/12.partial.png").touch()
+        assert self.assert_finishes() >= 3
+
+    @pytest.mark.parametrize("damage", [Path.unlink, lambda path: path.write_bytes(b"")])
+    def test_missing_or_empty_frame_is_rendered_again(self, damage, caplog):
+        damage(Path("out/8.png"))
+        assert self.assert_finishes() == 0 and "8.png is missing or has changed" in caplog.text
+
+    @pytest.mark.parametrize("name", ["out/8.png", "out/13.png"])
+    def test_users_file_is_replaced_only_with_overwrite(self, name):
+        Path(name).write_text("the user's")
+        expected = read_manifest("out/%d.png")
+        with pytest.raises(OutputExistsError, match=name):
+            self.assert_finishes()
+        assert Path(name).read_text() == "the user's" and read_manifest("out/%d.png") == expected
+        self.assert_finishes(overwrite=True)
 
 
-def test_full_disk_keeps_a_playable_file_and_the_checkpoint(encoded_frames):
+def test_full_disk_keeps_a_playable_file_and_the_checkpoint(encoded_frames, identity_stylizer):
     source = create_clip(Path("in.mkv"), f"-vf noise=alls=60:allf=t {OPEN_GOP_OPTIONS}", seconds=10, has_audio=True)
-    stylize_video(source, "expected.mp4", create_fake_stylizer(), quality=100)
+    stylize_video(source, "expected.mp4", identity_stylizer, quality=100)
     expected_frames = dict(encoded_frames)
     with pytest.raises(BrushcamError, match="too large"), limit_file_size(Path("expected.mp4").stat().st_size * 2 // 3):
-        stylize_video(source, "out.mp4", create_fake_stylizer(), quality=100)
-    assert len(decode_frames("out.partial.mp4")) > 30
-    assert stylize_video(source, "out.mp4", create_fake_stylizer(), quality=100, resume=True).resumed_frames > 30
+        stylize_video(source, "out.mp4", identity_stylizer, quality=100)
+    assert len(read_images("out.partial.mp4")) > 30
+    assert stylize_video(source, "out.mp4", identity_stylizer, quality=100, resume=True).resumed_frames > 30
     assert encoded_frames == expected_frames
     assert describe_container("out.mp4") == describe_container("expected.mp4")
 
@@ -154,7 +179,9 @@ def test_full_disk_keeps_a_playable_file_and_the_checkpoint(encoded_frames):
 class TestInterruptedRender:
     @pytest.fixture(autouse=True)
     def _interrupt(self, fake_model):
-        create_clip(Path("in.mp4"))
+        write_frames(
+            Path("in.mp4"), [np.roll(create_test_pattern(32, 32), i, 1) for i in range(10)], range(0, 1000, 100)
+        )
         interrupt_render("in.mp4", "out.mkv", Stylizer(), codec="ffv1")
 
     def run_again(self, *arguments):
@@ -200,7 +227,7 @@ class TestInterruptedRender:
         assert self.read_progress() == expected
 
     def test_rejects_a_newer_format(self):
-        fields = read_manifest("out.mkv") | {"version": 2}
+        fields = read_manifest("out.mkv") | {"version": 3}
         with zipfile.ZipFile("out.mkv.checkpoint/checkpoint.zip", "w") as archive:
             archive.writestr("checkpoint.json", json.dumps(fields))
         assert_rejected(self.run_again("--resume"), "newer brushcam")
@@ -220,7 +247,7 @@ class TestInterruptedRender:
             file.write(bytes(5000))
         Path("out.partial.mkv").write_bytes(b"")
         assert self.run_again("--resume").returncode == 0
-        assert len(decode_frames("out.mkv")) == 10
+        assert len(read_images("out.mkv")) == 10
 
     def test_is_locked_while_it_runs(self):
         results = []

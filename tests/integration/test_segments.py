@@ -1,4 +1,4 @@
-"""Segments, rendered by a pool in this process, add up to the whole video. `test_workers.py` runs them on Ray."""
+"""Segments, rendered by a pool in this process, add up to the whole video. `test_workers.py` runs real workers."""
 
 import pickle
 import shutil
@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 import pytest
 from cli_runner import invoke_cli
-from helpers import assert_rejected, compute_rms, create_clip, decode_frames, run_ffmpeg
+from helpers import assert_rejected, compute_rms, create_clip, run_ffmpeg
 from long_renders import OPEN_GOP_OPTIONS, create_film, describe_container, list_names, read_images
 from PIL import Image
 
@@ -18,8 +18,8 @@ from brushcam import BrushcamError, Stylizer, stylize_video
 from brushcam.core.cancellation import CancellationToken
 from brushcam.core.errors import CancelledError
 from brushcam.media.reader import VideoReader
-from brushcam.pipeline.distributed import segment_tasks, worker_setup
-from brushcam.pipeline.distributed.workers import WorkerPool
+from brushcam.pipeline.distributed import worker_setup
+from brushcam.pipeline.distributed.pool import WorkerPool
 
 VERSION1_TUNED_PATH = Path(__file__).parents[1] / "files" / "version-1.brush"
 
@@ -28,27 +28,20 @@ class InlinePool(WorkerPool):
     """Runs each task at once. Its arguments and its result are pickled, as they are between machines."""
 
     def __init__(self):
-        super().__init__(thread_count=1)
+        super().__init__(thread_count=1, uses_gpus=False, encoder_name=None)
         self.build = worker_setup.describe_build()
         self.segments = []
 
     def count_workers(self):
         return 1
 
-    def store_value(self, value):
-        return value
-
-    def submit_task(self, task, *arguments, may_use_gpu=False):
-        if may_use_gpu:
+    def submit_task(self, task, *arguments, is_tracking=False):
+        if not is_tracking:
             self.segments.append(arguments[1])
+        result = worker_setup.run_on_node(self.build, task, *pickle.loads(pickle.dumps(arguments)))
         future = Future()
-        future.set_result(
-            pickle.dumps(segment_tasks.run_task(self.build, task, *pickle.loads(pickle.dumps(arguments))))
-        )
+        future.set_result(pickle.loads(pickle.dumps(result)))
         return future
-
-    def get_result(self, future):
-        return pickle.loads(future.result())
 
 
 @pytest.fixture
@@ -106,11 +99,11 @@ def test_sequence_output_has_the_same_files(pool, identity_stylizer):
 
 @pytest.mark.parametrize("cycle", ["cuts", 0.7])
 def test_timelines_masks_and_styles_cross_joins_without_files(pool, style_path, half_mask, cycle):
-    source = create_clip(Path("in.mkv"), ["-vf", "negate=enable='lt(mod(t,1.2),0.6)'"], seconds=3)
+    source = create_clip(Path("in.mkv"), ["-vf", "negate=enable='lt(mod(t,1.2),0.6)'", "-r", "5"], seconds=3)
     Image.fromarray(half_mask).save("half.png")
     # Without smoothing, a frame depends on its settings alone.
     styles = [style_path, "great-wave", shutil.copy(VERSION1_TUNED_PATH, "tuned.brush")]
-    stylizer = Stylizer(styles, mask=create_clip(Path("mask.mkv"), seconds=0.7), steady=0, size=32)
+    stylizer = Stylizer(styles, mask=create_clip(Path("mask.mkv"), seconds=0.7), steady=0, size=32, threads=1)
     stylizer.set_timeline([{"at": 1, "alpha": 0.5, "fade": 1}, {"at": 2, "mask": "half.png", "fade": 0.6}])
     options = {"cycle": cycle, "fade": 0.3, "start": 0.45, "compare": True, "mirror": True, "codec": "ffv1"}
     stylize_video(source, "expected.mkv", stylizer, **options)
@@ -128,7 +121,7 @@ def test_timelines_masks_and_styles_cross_joins_without_files(pool, style_path, 
 def test_person_mask_uses_the_drivers_segmenter(pool, portrait, segmenter_path):
     Image.fromarray(portrait).save("person.png")
     run_ffmpeg("-loop 1 -r 3 -i person.png -t 2 -s 128x128 -c:v ffv1 in.mkv")
-    stylizer = Stylizer(mask="background", segmenter=segmenter_path, steady=0)
+    stylizer = Stylizer(mask="background", segmenter=segmenter_path, steady=0, threads=1)
     actual, expected = render_both_ways(pool, "in.mkv", ".mkv", stylizer, codec="ffv1")
     assert compute_rms(actual, expected) < 1
 
@@ -138,7 +131,7 @@ def test_joins_under_a_moving_camera_are_like_their_neighbors(pool, scene):
     texture = cv2.GaussianBlur(np.random.default_rng(0).normal(0, 60, scene.shape[:2]), (0, 0), 2)
     Image.fromarray((scene + texture[..., None]).clip(0, 255).astype(np.uint8)).save("scene.png")
     run_ffmpeg("-loop 1 -r 16 -i scene.png -t 3", ["-vf", f"crop={width}:96:n*{step}:48"], "-c:v ffv1 in.mkv")
-    frames, expected = render_both_ways(pool, "in.mkv", ".mkv", Stylizer(), codec="ffv1")
+    frames, expected = render_both_ways(pool, "in.mkv", ".mkv", Stylizer(threads=1), codec="ffv1")
 
     def measure_changes(images):
         return np.array([compute_rms(b[:, 16:-32], a[:, 16 + step : step - 32]) for a, b in pairwise(images)])
@@ -153,7 +146,7 @@ def test_joins_under_a_moving_camera_are_like_their_neighbors(pool, scene):
 @pytest.mark.parametrize(("starts_on_workers", "ends_on_workers"), [(True, True), (True, False), (False, True)])
 def test_resumes_with_or_without_workers(pool, monkeypatch, starts_on_workers, ends_on_workers):
     monkeypatch.setattr("brushcam.pipeline.sequential.CHECKPOINT_INTERVAL_SECONDS", 0)
-    source, stylizer, token = create_film("in.mkv"), Stylizer(size=32), CancellationToken()
+    source, stylizer, token = create_film("in.mkv"), Stylizer(size=32, threads=1), CancellationToken()
     stylize_video(source, "expected.mkv", stylizer, codec="ffv1")
     options = {"codec": "ffv1", "token": token, "progress": lambda progress: progress.frames > 12 and token.cancel()}
     with pytest.raises(CancelledError):
@@ -179,7 +172,7 @@ def test_truncated_source_keeps_its_decodable_part(pool, identity_stylizer):
     frames = []
     with pytest.raises(BrushcamError), VideoReader(source) as reader:
         frames.extend(reader.read_frames())
-    assert len(decode_frames("out.partial.mp4")) == len(frames) > 10
+    assert len(read_images("out.partial.mp4")) == len(frames) > 10
 
 
 def test_worker_with_another_version_or_model_is_refused(pool, identity_stylizer, monkeypatch):
@@ -189,7 +182,7 @@ def test_worker_with_another_version_or_model_is_refused(pool, identity_stylizer
         stylize_video(source, "out.mp4", identity_stylizer, workers=pool)
     pool.build = build
     digests = iter(["the driver's", "the worker's"])
-    monkeypatch.setattr(worker_setup, "describe_model", lambda manifest: next(digests))
+    monkeypatch.setattr(worker_setup, "describe_value", lambda model: next(digests))
     with pytest.raises(BrushcamError, match="model fast differs"):
         stylize_video(source, "out.mp4", identity_stylizer, workers=pool)
     assert list_names() == ["in.mp4"]

@@ -5,9 +5,8 @@ from collections.abc import Iterable, Sequence
 from itertools import count, islice
 from pathlib import Path
 
-from brushcam.core.errors import BrushcamError, wrap_errors
+from brushcam.core.errors import wrap_errors
 from brushcam.core.files import (
-    RESTART_ADVICE,
     check_not_inputs,
     check_output,
     format_partial_path,
@@ -17,6 +16,7 @@ from brushcam.core.files import (
 )
 from brushcam.core.frame import Frame
 from brushcam.media.encode.alpha import AlphaFlattener
+from brushcam.media.encode.sequence_journal import SequenceJournal
 from brushcam.media.images.files import TRANSPARENT_SUFFIXES, check_image_format, encode_image
 from brushcam.media.journal import StoredPacket
 from brushcam.media.protocols import Chunk
@@ -39,7 +39,7 @@ class SequenceWriter:
 
     The constructor creates the directory. It raises `BrushcamError` if a file that it may write is one of
     `input_files`, or exists and `overwrite` is false. Each file is written atomically. The first
-    `frame_count` files are from an interrupted run, and are kept.
+    `frame_count` files are from an interrupted run, and are kept. The others in its `journal` need no `overwrite`.
     """
 
     def __init__(
@@ -50,10 +50,12 @@ class SequenceWriter:
         overwrite: bool = False,
         input_files: Iterable[Path | int | None] = (),
         frame_count: int = 0,
+        journal: SequenceJournal | None = None,
     ) -> None:
         check_image_format(pattern.path)
         self._pattern = pattern
-        self._overwrite = overwrite
+        self._overwrite, self._journal = overwrite, journal
+        self._own_paths = journal.find_own_paths() if journal else set()
         self._flattener = AlphaFlattener(str(pattern.path), source)
         self.frame_count = frame_count
         self._stale_numbers = set(pattern.find_files())
@@ -66,14 +68,11 @@ class SequenceWriter:
             later_numbers = sorted(number for number in self._stale_numbers if number > first_number)
             paths = list(map(pattern.format_path, [first_number, *later_numbers]))
         check_not_inputs(paths, input_files)
-        for number in islice(self._numbers, frame_count):
-            if number not in self._stale_numbers:
-                raise BrushcamError(f"{pattern.format_path(number)} was finished, but is missing: {RESTART_ADVICE}")
-            self._stale_numbers.remove(number)
+        self._stale_numbers.difference_update(islice(self._numbers, frame_count))
         with wrap_errors(f"cannot create {pattern.path.parent}"):
             pattern.path.parent.mkdir(parents=True, exist_ok=True)
         for path in paths:
-            check_output(path, overwrite)
+            check_output(path, overwrite or path in self._own_paths)
         if isinstance(source, VideoReader) and (source.container.streams.audio or source.container.streams.subtitles):
             logger.warning("%s: not copied: an image sequence has no audio or subtitles", source.name)
 
@@ -84,8 +83,11 @@ class SequenceWriter:
     def write_encoded_frame(self, packet: StoredPacket) -> None:
         """`packet` is from `encode_sequence_frame`."""
         number = next(self._numbers)
-        with write_atomically(self._pattern.format_path(number), self._overwrite) as temporary_path:
+        path = self._pattern.format_path(number)
+        with write_atomically(path, self._overwrite or path in self._own_paths) as temporary_path:
             temporary_path.write_bytes(packet.data)
+            if self._journal:
+                self._journal.append_file(number, packet.data)
         self._stale_numbers.discard(number)
         self.frame_count += 1
 

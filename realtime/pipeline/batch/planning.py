@@ -16,7 +16,7 @@ from brushcam.media.formats import CONTAINERS, PRORES_CODECS, choose_default_suf
 from brushcam.media.images.files import WRITABLE_SUFFIXES
 from brushcam.media.reader import VideoReader
 from brushcam.media.sequence_pattern import LiteralPath, escape_pattern, expand_pattern, parse_pattern
-from brushcam.pipeline.batch.resume import find_mismatch
+from brushcam.pipeline.batch.records import is_output_of
 from brushcam.pipeline.checkpoint.directory import CHECKPOINT_SUFFIX
 from brushcam.pipeline.job import RenderJob
 
@@ -89,7 +89,7 @@ def _find_finished_outputs(jobs: Sequence[RenderJob], sources: Collection[Path])
     return {
         job.output: job.source
         for job in jobs
-        if job.output in sources and Path(job.output).is_file() and not find_mismatch(job.source, Path(job.output))
+        if job.output in sources and Path(job.output).is_file() and is_output_of(Path(job.output), job.source)
     }
 
 

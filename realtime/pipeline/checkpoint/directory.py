@@ -1,7 +1,6 @@
 """The directory OUTPUT.checkpoint, from which an interrupted render continues."""
 
 import hashlib
-import io
 import json
 import os
 import zipfile
@@ -17,11 +16,10 @@ from brushcam.core.errors import BrushcamError, OutputExistsError, wrap_errors
 from brushcam.core.files import RESTART_ADVICE, commit_file, is_partial, remove_partial_file, sync_directory
 from brushcam.core.versions import check_format_version
 from brushcam.media.sequence_pattern import parse_pattern
-from brushcam.pipeline.checkpoint.fingerprint import DIGEST_PREFIX, Fingerprint
-from brushcam.pipeline.checkpoint.hashing import hash_file
-from brushcam.pipeline.video_request import VideoRequest
+from brushcam.pipeline.checkpoint.fingerprint import Fingerprint, describe_differences
+from brushcam.pipeline.request import VideoRequest
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 CHECKPOINT_SUFFIX = ".checkpoint"
 _MANIFEST_NAME = "checkpoint.zip"
 _FIELDS_MEMBER, _STATE_MEMBER = "checkpoint.json", "state.npz"
@@ -36,7 +34,7 @@ class Position:
     frame_count: int = 0
     timestamp: Fraction = Fraction(0)  # of the last of those, in the output
     state: bytes = b""  # from `StreamState.to_bytes`; empty before the first frame and after the last
-    cuts: tuple[float, ...] = ()  # for `StyleCycler`
+    cuts: tuple[float, ...] = ()  # for `StyleScheduler`
     is_source_regular: bool = False  # `VideoReader.is_regular`
 
 
@@ -45,14 +43,13 @@ class Checkpoint:
 
     def __init__(self, output: Path, fingerprint: Fingerprint) -> None:
         self.directory = get_checkpoint_directory(output)
-        self.video_journal_path = self.directory / "video.packets"
+        self.video_journal_path = self.directory / "video.packets"  # of a sequence, the hash of each file
         self.track_journal_path = self.directory / "tracks.packets"
         self.result_path = self.directory / f"result.partial{output.suffix}"  # a name that batches skip
         self._manifest_path = self.directory / _MANIFEST_NAME
         self._temporary_path = self.directory / "checkpoint.new"
-        self._output = output
         self.fingerprint = fingerprint
-        self.is_resumed = False
+        self.is_outdated = False  # whether another version of brushcam wrote it
         self.position = Position()
         self.partial_path: Path | None = None
         self.encoder_name: str | None = None
@@ -68,16 +65,11 @@ class Checkpoint:
             "encoder_name": self.encoder_name,
             "header_digest": self.header_digest,
             "result_hash": self.result_hash,
-            "frame_count": position.frame_count,
-            "timestamp": str(position.timestamp),
-            "cuts": position.cuts,
-            "is_source_regular": position.is_source_regular,
+            **{name: value for name, value in vars(position).items() if name != "state"},
         }
-        with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
-            archive.writestr(_FIELDS_MEMBER, json.dumps(fields))
+        with wrap_errors(f"cannot write {self._manifest_path}"), zipfile.ZipFile(self._temporary_path, "w") as archive:
+            archive.writestr(_FIELDS_MEMBER, json.dumps(fields, default=str))
             archive.writestr(_STATE_MEMBER, position.state)
-        with wrap_errors(f"cannot write {self._manifest_path}"):
-            self._temporary_path.write_bytes(buffer.getbuffer())
         commit_file(self._temporary_path, self._manifest_path, overwrite=True)
         self.position = position
         sync_directory(self.directory)
@@ -88,27 +80,18 @@ class Checkpoint:
             with wrap_errors(f"cannot read {self._manifest_path}"), zipfile.ZipFile(self._manifest_path) as archive:
                 fields = json.loads(archive.read(_FIELDS_MEMBER))
                 check_format_version(self.directory, fields["version"], FORMAT_VERSION)
-                self.position = Position(
-                    int(fields["frame_count"]),
-                    Fraction(fields["timestamp"]),
-                    archive.read(_STATE_MEMBER),
-                    tuple(map(float, fields["cuts"])),
-                    fields["is_source_regular"],
-                )
-            self.fingerprint = dict(fields["fingerprint"])
+                state = archive.read(_STATE_MEMBER)
+            frame_count, timestamp = int(fields["frame_count"]), Fraction(fields["timestamp"])
+            cuts = tuple(map(float, fields["cuts"]))
+            self.position = Position(frame_count, timestamp, state, cuts, fields["is_source_regular"])
+            current_version, self.fingerprint = self.fingerprint["version"], dict(fields["fingerprint"])
+            self.is_outdated = self.fingerprint.get("version") != current_version
             self.encoder_name, self.header_digest = fields["encoder_name"], fields["header_digest"]
             self.result_hash = fields["result_hash"]
-            path = self._output.with_name(fields["partial_name"]) if fields["partial_name"] else None
+            path = self.directory.with_name(fields["partial_name"]) if fields["partial_name"] else None
             self.partial_path = path if path and is_partial(path) else None  # no other file may be deleted
         except _DAMAGE_ERRORS as error:
             raise BrushcamError(f"{self._manifest_path} is damaged: {RESTART_ADVICE}") from error
-
-    def is_result(self, path: Path) -> bool:
-        return bool(self.result_hash) and path.is_file() and hash_file(path).hex() == self.result_hash
-
-    def remove_partial_file(self, inputs: Sequence[Path | int | None]) -> None:
-        if self.partial_path:
-            remove_partial_file(self.partial_path, inputs)
 
     def discard(self) -> None:
         """Delete the files, the manifest last: it must not disappear while it could still identify the others."""
@@ -126,7 +109,7 @@ def get_checkpoint_directory(output: Path) -> Path:
 
 
 def has_checkpoint(output: Path) -> bool:
-    return os.path.isfile(get_checkpoint_directory(output) / _MANIFEST_NAME)  # noqa: PTH113, as Path's may raise
+    return (get_checkpoint_directory(output) / _MANIFEST_NAME).is_file()
 
 
 @contextmanager
@@ -138,59 +121,38 @@ def open_checkpoint(
     Raises `BrushcamError` if another process has it, if it belongs to another render, or if it would be lost.
     """
     output = Path(request.output)
-    with _lock_directory(output):
-        checkpoint = Checkpoint(output, fingerprint)
-        if has_checkpoint(output):
-            earlier = Checkpoint(output, {})
-            if request.resume:
-                earlier.load()
-                _check_fingerprint(output, earlier.fingerprint, fingerprint)
-                checkpoint = earlier
-                checkpoint.is_resumed = True
-            elif request.overwrite:
-                with suppress(BrushcamError):
-                    earlier.load()
-                earlier.remove_partial_file(inputs)
-                earlier.discard()
-            else:
-                advice = "add resume=True to continue it, or overwrite=True to start again"
-                raise OutputExistsError(f"{checkpoint.directory} holds an interrupted render: {advice}")
-        try:
-            yield checkpoint
-        finally:
-            if not has_checkpoint(output):
-                checkpoint.discard()
-
-
-@contextmanager
-def _lock_directory(output: Path) -> Iterator[None]:
-    """Create the checkpoint's directory, and afterward delete it if it is empty."""
-    directory = get_checkpoint_directory(output)
-    lock = FileLock(lock_path := directory / "lock", blocking=False)
-    with wrap_errors(f"cannot create {directory}"):
+    checkpoint = Checkpoint(output, fingerprint)
+    lock = FileLock(lock_path := checkpoint.directory / "lock", blocking=False)
+    with wrap_errors(f"cannot create {checkpoint.directory}"):
         # Private, as the file that the render replaces may be.
-        directory.mkdir(0o700, parents=parse_pattern(output) is not None, exist_ok=True)
+        checkpoint.directory.mkdir(0o700, parents=parse_pattern(output) is not None, exist_ok=True)
         try:
             lock.acquire()
         except Timeout:
             raise BrushcamError(f"another process is writing {output}") from None
-    sync_directory(directory.parent)
+    sync_directory(output.parent)
     try:
-        yield
+        if has_checkpoint(output) and request.resume:
+            checkpoint.load()
+            if not checkpoint.is_outdated and (clauses := describe_differences(checkpoint.fingerprint, fingerprint)):
+                raise BrushcamError(f"cannot resume {output}, as {clauses}: restore that, or {RESTART_ADVICE}")
+        elif has_checkpoint(output) and not request.overwrite:
+            advice = "add resume=True to continue it, or overwrite=True to start again"
+            raise OutputExistsError(f"{checkpoint.directory} holds an interrupted render: {advice}")
+        else:
+            earlier = Checkpoint(output, fingerprint)
+            with suppress(BrushcamError):
+                earlier.load()
+            if earlier.partial_path:
+                remove_partial_file(earlier.partial_path, inputs)
+            earlier.discard()
+        yield checkpoint
     finally:
+        if is_unused := not has_checkpoint(output):
+            with suppress(BrushcamError):
+                checkpoint.discard()
         lock.release()
-        if not has_checkpoint(output):
+        if is_unused:
             with suppress(OSError):
                 lock_path.unlink(missing_ok=True)
-                directory.rmdir()
-
-
-def _check_fingerprint(output: Path, stored: Fingerprint, current: Fingerprint) -> None:
-    differences = []
-    for name in stored | current:
-        old, new = str(stored.get(name)), str(current.get(name))
-        if old != new:
-            has_digest = old.startswith(DIGEST_PREFIX) or new.startswith(DIGEST_PREFIX)
-            differences.append(f"the {name} differs" if has_digest else f"{name} was {old} and is {new}")
-    if differences:
-        raise BrushcamError(f"cannot resume {output}, as {', '.join(differences)}: restore that, or {RESTART_ADVICE}")
+                checkpoint.directory.rmdir()

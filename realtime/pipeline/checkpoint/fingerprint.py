@@ -1,8 +1,10 @@
-"""Describing everything that decides a render's frames, so that results of different renders are never mixed."""
+"""Describing everything that decides an output, so that results of different renders are never confused."""
 
 import hashlib
+import secrets
 from collections.abc import Mapping
-from dataclasses import asdict
+from dataclasses import fields
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -10,66 +12,96 @@ import numpy as np
 
 import brushcam
 from brushcam.core.errors import wrap_errors
+from brushcam.core.files import PathLike, get_local_path
 from brushcam.core.frame import Frame
 from brushcam.engine.stylizer import Stylizer
-from brushcam.masks.providers import ImageMask
+from brushcam.masks.providers import ImageMask, MaskProvider
+from brushcam.media.sequence_pattern import parse_pattern
 from brushcam.models.directory import find_weight_files
-from brushcam.models.manifest import STYLE_GRAPH, Manifest
-from brushcam.pipeline.checkpoint.hashing import hash_file, hash_source
-from brushcam.pipeline.video_request import VideoRequest
+from brushcam.models.manifest import STYLE_GRAPH
+from brushcam.models.protocol import StyleModel
 from brushcam.styles.settings import SETTINGS
-from brushcam.styles.style import Style
+from brushcam.styles.style import Style, StyleEmbedding
 
 type Fingerprint = dict[str, str]  # by the name that a message gives each part
 
-DIGEST_PREFIX = "sha256:"
-_PUBLIC_NAMES = {setting.field_name: name for name, setting in SETTINGS.items()}
-_UNCOMPARED_FIELDS = ("source", "output", "overwrite", "resume")
+_DIGEST_PREFIX = "sha256:"
+_UNCOMPARED_OPTIONS = ("source", "output", "overwrite", "resume")
 
 
-def describe_render(request: VideoRequest, stylizer: Stylizer) -> Fingerprint:
-    """Files are identified by their contents, so they may move. The result holds no file name."""
-    with wrap_errors(f"cannot read the inputs of {request.output}"):
-        keyframes = [
-            (keyframe.timestamp, keyframe.fade_seconds, _describe_settings(keyframe.changes))
-            for keyframe in stylizer.timeline.schedule
-        ]
-        options = {name: value for name, value in asdict(request).items() if name not in _UNCOMPARED_FIELDS}
-        return {
-            "source": _compute_digest(hash_source(request.source)),
-            **_describe_settings(vars(stylizer.timeline.final_settings) | options),
-            "timeline": _compute_digest(keyframes),
-            "model": describe_model(stylizer.model.manifest),
-            "runtime": str(stylizer.model.runtime),
-            "brushcam version": brushcam.__version__,
-        }
+def describe_render(source: PathLike, stylizer: Stylizer, options: Mapping[str, Any]) -> Fingerprint:
+    """`options` are the other keywords of `stylize_video` or `stylize_image`. Raises `BrushcamError`.
+
+    Files are identified by their contents, so they may move. The result holds no file name.
+    """
+    public_names = {setting.field_name: name for name, setting in SETTINGS.items()}
+    values = {
+        **{public_names.get(name, name): value for name, value in vars(stylizer.timeline.final_settings).items()},
+        **{name: value for name, value in options.items() if name not in _UNCOMPARED_OPTIONS},
+        "timeline": stylizer.timeline.schedule,
+        "model": stylizer.model,
+        "segmenter": list(map(hash_contents, stylizer.segmenter.files)),
+        "runtime": str(stylizer.model.runtime),
+        "version": brushcam.__version__,
+    }
+    return {"source": hash_contents(source), **{name: describe_value(values[name]) for name in sorted(values)}}
 
 
-def describe_model(manifest: Manifest) -> str:
-    """The style encoder is left out, since styles are compared by their vectors."""
-    parts = [part for name, part in sorted(manifest.graphs.items()) if name != STYLE_GRAPH]
-    hashes = [
-        hash_file(part) if isinstance(part, Path) else hashlib.sha256(part).digest()
-        for part in parts or find_weight_files(manifest.path)
-    ]
-    return _compute_digest([manifest.model_id, manifest.weights_sha256, hashes])
-
-
-def _describe_settings(fields: Mapping[str, Any]) -> Fingerprint:
-    return {_PUBLIC_NAMES.get(name, name): _describe_value(value) for name, value in sorted(fields.items())}
-
-
-def _describe_value(value: Any) -> str:
-    if isinstance(value, Style):
-        components = [(item.model.manifest.model_id, item.digest, weight) for item, weight in value.components.items()]
-        return _compute_digest([components, value.strength, list(map(_describe_value, value.region_styles))])
-    if isinstance(value, ImageMask):
-        levels = value.get_mask(Frame(np.zeros((1, 1, 3), np.uint8)))
-        return _compute_digest([levels.shape, hashlib.sha256(levels.tobytes()).digest()])
-    if hasattr(value, "get_mask"):
-        return _compute_digest([type(value).__name__, [hash_source(Path(file)) for file in value.files]])
+def describe_value(value: Any) -> str:
+    """Return a scalar as text, and a digest of anything else."""
+    match value:
+        case list() | tuple():
+            return compute_digest(repr(list(map(describe_value, value))).encode())
+        case dict():
+            return describe_value(list(value.items()))
+        case bytes():
+            return compute_digest(value)
+        case np.ndarray():
+            return describe_value([value.shape, value.tobytes()])
+        case Path():
+            return hash_contents(value)
+        case Style():
+            return describe_value([value.components, value.strength, value.region_styles])
+        case StyleEmbedding():
+            return describe_value([getattr(value, field.name) for field in fields(value)])
+        case StyleModel():  # without the style encoder, since styles are compared by their vectors
+            manifest = value.manifest
+            parts = [part for name, part in sorted(manifest.graphs.items()) if name != STYLE_GRAPH]
+            parts = parts or [*find_weight_files(manifest.path)]
+            return describe_value([manifest.model_id, manifest.weights_sha256, parts])
+        case ImageMask():
+            return describe_value(value.get_mask(Frame(np.zeros((1, 1, 3), np.uint8))))
+        case MaskProvider():
+            return describe_value([type(value).__name__, *map(Path, value.files)])
     return f"{value:.15g}" if isinstance(value, float) else str(value)
 
 
-def _compute_digest(value: object) -> str:
-    return DIGEST_PREFIX + hashlib.sha256(repr(value).encode()).hexdigest()
+def describe_differences(stored: Fingerprint, current: Fingerprint) -> str:
+    """Return a clause for each part that differs, joined with commas."""
+    pairs = {name: (str(stored.get(name)), str(current.get(name))) for name in stored | current}
+    return ", ".join(
+        f"the {name} differs" if _DIGEST_PREFIX in old + new else f"{name} was {old} and is {new}"
+        for name, (old, new) in pairs.items()
+        if old != new
+    )
+
+
+def compute_digest(data: bytes) -> str:
+    return _DIGEST_PREFIX + hashlib.sha256(data).hexdigest()
+
+
+def hash_contents(source: PathLike) -> str:
+    """Hash all of a file or a sequence. A pipe or a URL cannot be compared, so its hash equals no other."""
+    if pattern := parse_pattern(source):
+        return describe_value(pattern.find_files())
+    with wrap_errors(f"cannot read {source}"):
+        if not ((path := get_local_path(source)) and path.is_file()):
+            return compute_digest(secrets.token_bytes())
+        status = path.stat()
+        return _hash_file(path.absolute(), (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
+
+
+@cache  # a batch and its checkpoints need the same hashes
+def _hash_file(path: Path, revision: tuple[int, ...]) -> str:
+    with path.open("rb") as file:
+        return _DIGEST_PREFIX + hashlib.file_digest(file, "sha256").hexdigest()

@@ -1,16 +1,14 @@
-"""What a worker does with a segment: first track the camera, and later render."""
+"""What workers do with a segment: one tracks the camera, and later one renders it."""
 
 import io
 import logging
-import socket
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
-from itertools import islice
-from logging.handlers import QueueHandler
+from collections import deque
+from collections.abc import Sequence
+from contextlib import ExitStack, closing
+from dataclasses import replace
+from logging.handlers import BufferingHandler
 from pathlib import Path
-from queue import SimpleQueue
-from typing import Any
+from typing import NamedTuple
 
 import av
 import cv2
@@ -18,146 +16,120 @@ import cv2
 from brushcam.core.errors import BrushcamError, wrap_errors
 from brushcam.core.frame import Frame
 from brushcam.engine.state import StreamState
-from brushcam.engine.stylizer import Stylizer
+from brushcam.engine.stylizer import PendingFrame
 from brushcam.engine.tracking import CameraTracker
-from brushcam.imaging.cuts import CutDetector
 from brushcam.media.encode.alpha import AlphaFlattener
-from brushcam.media.encode.encoder import VideoEncoder
 from brushcam.media.encode.sequence_writer import encode_sequence_frame
 from brushcam.media.journal import StoredPacket
-from brushcam.pipeline.comparison import join_frames
-from brushcam.pipeline.cycle import CUTS, run_cycle
-from brushcam.pipeline.distributed.segments import Segment
-from brushcam.pipeline.distributed.worker_setup import MaskFrames, WorkerSetup, create_stylizer, describe_build
+from brushcam.media.protocols import Chunk
+from brushcam.pipeline.cycle import StyleScheduler
+from brushcam.pipeline.distributed.segments import Segment, SegmentSource
+from brushcam.pipeline.distributed.worker_setup import MaskFrames, WorkerSetup
+from brushcam.pipeline.runner import FrameLoop
 
-type Offset = tuple[float, float]  # as in `Frame.noise_offset`
-
-
-@dataclass(frozen=True)
-class CameraTrack:
-    offsets: list[Offset]  # from `Segment.start` on; relative to the frame before, unless the segment has a state
-    cuts: list[float]  # only for the cycle "cuts"
+_MAX_WARNING_COUNT = 10_000
 
 
-@dataclass(frozen=True)
-class RenderedSegment:
+class Track(NamedTuple):
+    """The result of tracking up to a segment's `stop`. A state is from `StreamState.to_bytes`, or empty at first."""
+
+    state: bytes
+    stream_state: bytes  # before the first frame of the next segment's stream
+    cuts: list[float]  # from the beginning of the source
+
+
+class RenderedSegment(NamedTuple):
     packets: list[StoredPacket]  # one for each frame
     state: bytes  # after the last frame
     runtime: str
     warnings: list[str]
 
 
-def run_task(driver_build: str, task: Callable[..., Any], *arguments: Any) -> Any:
-    """The entry point on a worker. Raises `BrushcamError`."""
-    with wrap_errors(f"a worker on {socket.gethostname()} failed", BrushcamError):
-        if (build := describe_build()) != driver_build:
-            raise BrushcamError(f"it has brushcam {build}, and the driver has {driver_build}: install the same one")
-        return task(*arguments)
-
-
-def track_camera(setup: WorkerSetup, segment: Segment) -> CameraTrack:
-    """Follow the camera as the stylizer does, without running the network."""
-    options = setup.stylizer.options
+def track_segment(setup: WorkerSetup, segment: Segment, previous_track: Track) -> Track:
+    """Continue `previous_track`, without running the network."""
+    options, request = setup.options, setup.request
+    cv2.setNumThreads(options.threads or 1)
     cpu_options = options if options.device == "cpu" else replace(options, device="cpu", precision="auto")
-    stylizer = create_stylizer(replace(setup.stylizer, options=cpu_options), ())
-    state = StreamState.from_bytes(segment.state) if segment.state else StreamState()
-    detector = CutDetector() if setup.cycle == CUTS else None
-    track, tracker = CameraTrack([], []), CameraTracker()
-    offset: Offset = (0.0, 0.0)
-    for index, frame in _read_frames(setup, segment, max(0, segment.start - 1)):
-        frame = frame.to_source_time(setup.time_offset)
-        if detector and detector.detect_cut(frame.image, float(frame.timestamp)):
-            track.cuts.append(float(frame.timestamp))
-        if index >= segment.start or not segment.state:
-            settings = stylizer.timeline.get_frame_settings(frame)
-            settings = replace(settings, strength=1, mask=None, person_strength=None)
-            state = tracker.track_frame(frame, settings, state)
-            offset = area_track.noise.offset if (area_track := state.areas[None].track) else offset
+    timeline = setup.create_timeline(cpu_options)
+    scheduler = StyleScheduler(timeline, request.cycle, request.fade, previous_track.cuts)
+    tracker, state = CameraTracker(), _load_state(previous_track.state)
+    stream_state = b""
+    first_index = max(0, segment.start - 1)  # a cut is detected against the frame before
+    for index, frame in enumerate(segment.read_frames(first_index, options.threads), first_index):
+        scheduler.add_frame(frame := frame.to_source_time(setup.time_offset))
+        if index == segment.next_stream_start:
+            stream_state = state.to_bytes()
         if index >= segment.start:
-            track.offsets.append(offset)
-    return track
+            state = tracker.track_frame(frame, timeline.get_frame_settings(frame), state)
+    return Track(state.to_bytes(), stream_state, scheduler.cuts)
 
 
 def render_segment(
-    setup: WorkerSetup, segment: Segment, offsets: Sequence[Offset], cuts: list[float], masks: Sequence[MaskFrames]
+    setup: WorkerSetup, segment: Segment, stream_state: bytes, track: Track, mask_frames: Sequence[MaskFrames]
 ) -> RenderedSegment:
-    """`offsets` are from `segment.stream_start` on, and `cuts` from the beginning of the source."""
-    stylizer, next_stylizer = (create_stylizer(setup.stylizer, masks) for _ in range(2))
-    if segment.state:
-        stylizer.state = StreamState.from_bytes(segment.state)
+    """`stream_state` is from the previous segment's track, and `track` is this segment's."""
+    timeline = setup.create_timeline(setup.options, mask_frames)
+    scheduler = StyleScheduler(timeline, setup.request.cycle, setup.request.fade, track.cuts)
+    scheduler.cut_detector = None  # `track` has them all
+    stylizer, next_stylizer = setup.create_stylizer(timeline), setup.create_stylizer(timeline)
+    stylizer.state, next_stylizer.state = _load_state(stream_state), _load_state(track.stream_state)
+    indices = iter(range(segment.stream_start, segment.stop))
 
-    def stylize_frames() -> Iterator[Frame]:
-        with _open_stream(setup, stylizer, cuts) as stylize, _open_stream(setup, next_stylizer, cuts) as stylize_next:
-            frames = _read_frames(setup, segment, segment.stream_start)
-            for (index, source_frame), offset in zip(frames, offsets, strict=True):
-                source_frame = replace(source_frame, noise_offset=offset)
-                frame = stylize(source_frame)
-                if index >= segment.next_stream_start:
-                    weight = (index + 1 - segment.next_stream_start) / (segment.stop - segment.next_stream_start)
-                    image = cv2.addWeighted(frame.image, 1 - weight, stylize_next(source_frame).image, weight, 0)
-                    frame = replace(frame, image=image)
-                if index >= segment.start:
-                    if setup.mirror:
-                        source_frame, frame = source_frame.mirror(), frame.mirror()
-                    yield join_frames(source_frame, frame) if setup.compare else frame
+    def prepare_frame(frame: Frame) -> None:
+        scheduler.add_frame(frame)
+        if next(indices) >= segment.next_stream_start:
+            sink.next_stream_frames.append(next_stylizer.submit_frame(frame))
 
-    with _collect_warnings() as warnings:
-        packets = _encode_frames(setup, stylize_frames())
-    state = (next_stylizer if segment.next_stream_start < segment.stop else stylizer).state
-    return RenderedSegment(packets, state.to_bytes(), stylizer.running_on, warnings)
-
-
-def _read_frames(setup: WorkerSetup, segment: Segment, first_index: int) -> Iterator[tuple[int, Frame]]:
-    frames = segment.excerpt.read_frames(setup.stylizer.options.threads or 0)
-    return islice(enumerate(frames), first_index, segment.stop)
+    with ExitStack() as stack:
+        handler, logger = BufferingHandler(_MAX_WARNING_COUNT), logging.getLogger("brushcam")
+        handler.setLevel(logging.WARNING)
+        logger.addHandler(handler)
+        stack.callback(logger.removeHandler, handler)
+        stack.enter_context(wrap_errors("cannot encode a segment", av.FFmpegError))
+        sink = _EncodingSink(setup, segment, stack)
+        source = SegmentSource(segment, setup.options.threads)
+        loop = FrameLoop(source, stylizer, [sink], time_offset=setup.time_offset, on_submit=prepare_frame)
+        with closing(sink), loop:
+            loop.run_to_end()
+    warnings = [record.getMessage() for record in handler.buffer]
+    return RenderedSegment(sink.packets, sink.state.to_bytes(), stylizer.running_on, warnings)
 
 
-@contextmanager
-def _open_stream(setup: WorkerSetup, stylizer: Stylizer, cuts: list[float]) -> Iterator[Callable[[Frame], Frame]]:
-    with run_cycle(stylizer.timeline, setup.cycle, setup.fade, cuts, detects_cuts=False) as advance_cycle:
+class _EncodingSink:
+    """The `MediaSink` for a segment's stream. It omits the lead-in, and dissolves the end into the next stream."""
 
-        def stylize_frame(frame: Frame) -> Frame:
-            advance_cycle(source_frame := frame.to_source_time(setup.time_offset))
-            return replace(stylizer.submit_frame(source_frame)().frame, timestamp=frame.timestamp)
+    def __init__(self, setup: WorkerSetup, segment: Segment, stack: ExitStack) -> None:
+        self.packets: list[StoredPacket] = []
+        self.next_stream_frames: deque[PendingFrame] = deque()
+        self.state = StreamState()
+        self._request, self._segment, self._index = setup.request, segment, segment.stream_start - 1
+        self._flattener = AlphaFlattener(str(setup.request.output))
+        self._encoder = None
+        if setup.create_encoder:  # the container only tells the encoder where its parameter sets go
+            self._encoder = encoder = setup.create_encoder(stack.enter_context(av.open(io.BytesIO(), "w", setup.muxer)))
+            if encoder.header_digest != setup.header_digest:
+                raise BrushcamError(f"its {encoder.name} encoder differs from the driver's: install the same PyAV")
 
-        yield stylize_frame
+    def write(self, chunk: Chunk) -> None:
+        assert chunk.frame and chunk.source_frame
+        frame, segment, self.state = chunk.frame, self._segment, chunk.state
+        self._index += 1
+        if self._index < segment.start:
+            return
+        if self._index >= segment.next_stream_start:
+            next_frame, self.state = self.next_stream_frames.popleft()()
+            weight = (self._index + 1 - segment.next_stream_start) / (segment.stop - segment.next_stream_start)
+            frame = replace(frame, image=cv2.addWeighted(frame.image, 1 - weight, next_frame.image, weight, 0))
+        frame = self._request.compose_frame(chunk.source_frame, frame)
+        if self._encoder:
+            frame = frame if self._encoder.has_alpha else self._flattener.flatten_frame(frame)
+            self.packets += map(StoredPacket.from_packet, self._encoder.encode_frame(frame))
+        else:
+            self.packets.append(encode_sequence_frame(Path(self._request.output), frame, self._flattener))
+
+    def close(self) -> None:
+        self.packets += map(StoredPacket.from_packet, self._encoder.flush() if self._encoder else ())
 
 
-def _encode_frames(setup: WorkerSetup, frames: Iterable[Frame]) -> list[StoredPacket]:
-    flattener = AlphaFlattener(setup.output_name)
-    if (expected := setup.encoder) is None:
-        return [encode_sequence_frame(Path(setup.output_name), frame, flattener) for frame in frames]
-    # The container only tells the encoder where its parameter sets go.
-    with wrap_errors("cannot encode a segment", av.FFmpegError), av.open(io.BytesIO(), "w", expected.muxer) as output:
-        encoder = VideoEncoder(
-            output,
-            expected.codec,
-            expected.quality,
-            expected.size,
-            expected.frame_rate,
-            has_alpha=expected.has_alpha,
-            name=expected.name,
-            thread_count=setup.stylizer.options.threads,
-        )
-        if encoder.header_digest != expected.header_digest:
-            raise BrushcamError(f"its {encoder.name} encoder differs from the driver's: install the same PyAV")
-        packets = []
-        for frame in frames:
-            frame = frame if encoder.has_alpha else flattener.flatten_frame(frame)
-            packets += [StoredPacket.from_packet(packet) for packet in encoder.encode_frame(frame)]
-        return packets + [StoredPacket.from_packet(packet) for packet in encoder.flush()]
-
-
-@contextmanager
-def _collect_warnings() -> Iterator[list[str]]:
-    """Yield a list that has the messages once the block ends."""
-    records: SimpleQueue[logging.LogRecord] = SimpleQueue()
-    logger, handler = logging.getLogger("brushcam"), QueueHandler(records)
-    handler.setLevel(logging.WARNING)
-    logger.addHandler(handler)
-    messages: list[str] = []
-    try:
-        yield messages
-    finally:
-        logger.removeHandler(handler)
-    messages += [records.get().getMessage() for _ in range(records.qsize())]
+def _load_state(data: bytes) -> StreamState:
+    return StreamState.from_bytes(data) if data else StreamState()

@@ -4,9 +4,10 @@ A segment's stream starts a little early, in the previous segment. That one rend
 beside its own, and dissolves into them. So the frames on the two sides of a join belong to one stream.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
+from itertools import islice
 from math import inf
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -17,6 +18,7 @@ import av
 from brushcam.core.errors import BrushcamError, wrap_errors
 from brushcam.core.frame import Frame
 from brushcam.media.decode.excerpts import VideoExcerpt
+from brushcam.media.protocols import Chunk
 from brushcam.media.reader import VideoReader
 from brushcam.media.sequence_reader import read_sequence_frame
 from brushcam.media.timeline import FrameTiming
@@ -54,13 +56,28 @@ class Segment:
     start: int  # the first frame to encode
     next_stream_start: int  # `stop` if no segment follows
     stop: int
-    state: bytes = b""  # to continue from, if a checkpoint ends at `start`
+
+    def read_frames(self, first_index: int, thread_count: int | None) -> Iterator[Frame]:
+        return islice(self.excerpt.read_frames(thread_count or 0), first_index, self.stop)
+
+
+@dataclass(frozen=True)
+class SegmentSource:
+    """The `MediaSource` of a segment's stream."""
+
+    segment: Segment
+    thread_count: int | None
+    name = "a segment"
+
+    def read_chunks(self) -> Generator[Chunk]:
+        yield from map(Chunk, self.segment.read_frames(self.segment.stream_start, self.thread_count))
 
 
 class SourcePart(NamedTuple):
-    segment: Segment | None
-    timings: list[FrameTiming]  # of the excerpt's frames
     packets: list[av.Packet]  # of the other tracks
+    segment: Segment | None = None
+    timings: Sequence[FrameTiming] = ()  # of the segment's stream
+    frame_count: int = 0  # to encode
 
 
 class SourceSplitter:
@@ -74,7 +91,6 @@ class SourceSplitter:
         self._max_frame_count = max_frame_count
         self._frames: list[Any] = []  # `IndexedFrame` or `_SequenceFile`
         self._stream_start = self._start = 0
-        self._state = position.state
         self.error: BrushcamError | None = None  # that ended the source, after the frames that could be read
 
     def read_parts(self) -> Iterator[SourcePart]:
@@ -85,7 +101,7 @@ class SourceSplitter:
                 if isinstance(frame, list):
                     packets += frame
                     if packets and self._position.frame_count and len(self._frames) == self._start:
-                        yield SourcePart(None, [], packets)  # they belong to frames that are already done
+                        yield SourcePart(packets)  # they belong to frames that are already done
                         packets = []
                 elif self._position.frame_count and frame.timing.timestamp <= self._position.timestamp:
                     self._frames.append(frame)
@@ -100,7 +116,7 @@ class SourceSplitter:
         except BrushcamError as error:
             self.error = error
         has_frames = len(self._frames) > self._start
-        yield self._cut_segment(packets, has_successor=False) if has_frames else SourcePart(None, [], packets)
+        yield self._cut_segment(packets, has_successor=False) if has_frames else SourcePart(packets)
 
     def _read_frames(self) -> Iterator[Any]:
         """Yield frames, and lists of the other tracks' packets."""
@@ -133,11 +149,10 @@ class SourceSplitter:
             overlap_count = sum(timings[stop].timestamp - timing.timestamp <= OVERLAP_SECONDS for timing in timings) - 1
             next_stream_start -= min(max(overlap_count, 1), (stop - self._start) // 2)
         excerpt = self._index.create_excerpt(self._frames) if self._index else _read_files(self._frames)
-        segment = Segment(excerpt, self._stream_start, self._start, next_stream_start, stop, self._state)
-        self._state = b""
+        segment = Segment(excerpt, self._stream_start, self._start, next_stream_start, stop)
         if has_successor:
             self._keep_frames(next_stream_start, stop)
-        return SourcePart(segment, timings, packets)
+        return SourcePart(packets, segment, timings[segment.stream_start : stop], stop - segment.start)
 
     def _keep_frames(self, stream_start: int, start: int) -> None:
         """Drop the frames before `stream_start`, except one for deinterlacing."""

@@ -1,13 +1,13 @@
-"""`WorkerSetup`: a stylizer and an encoder, described so that a machine with none of the driver's files has them."""
+"""`WorkerSetup`: a render, described so that a machine with none of the driver's files can do its part."""
 
-import hashlib
 import io
 import pickle
-from collections.abc import Mapping, Sequence
+import socket
+from collections.abc import Callable, Mapping, Sequence
 from compression import zstd
 from dataclasses import dataclass, replace
 from fractions import Fraction
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from pathlib import Path, PurePath
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -17,108 +17,108 @@ import numpy as np
 import brushcam
 from brushcam.backends.devices import RuntimeOptions
 from brushcam.backends.selection import open_model, open_tuned_model
-from brushcam.core.errors import BrushcamError
-from brushcam.core.frame import Frame, Size
+from brushcam.core.errors import BrushcamError, wrap_errors
+from brushcam.core.frame import Frame
 from brushcam.engine.stylizer import Stylizer
 from brushcam.masks.providers import VideoMask
+from brushcam.media.encode.encoder import VideoEncoder
+from brushcam.media.encode.journaled_writer import JournaledWriter
 from brushcam.models.archive import read_tuned_file
-from brushcam.models.directory import BUNDLED_DIRECTORY
+from brushcam.models.directory import BUNDLED_DIRECTORY, DEFAULT_MODEL
 from brushcam.models.protocol import StyleModel
-from brushcam.pipeline.checkpoint.fingerprint import describe_model
-from brushcam.pipeline.cycle import Cycle
+from brushcam.pipeline.checkpoint.fingerprint import describe_value
+from brushcam.pipeline.outputs import Render, Writer
+from brushcam.pipeline.request import VideoRequest
 from brushcam.styles.settings import needs_segmentation
 from brushcam.styles.style import NO_STYLE
+from brushcam.styles.timeline import StyleTimeline
 
 type MaskFrames = dict[float, tuple[tuple[int, ...], bytes]]  # the shape and the compressed levels, by timestamp
 
-
-@dataclass(frozen=True)
-class EncoderSetup:
-    """The arguments of the driver's `VideoEncoder`."""
-
-    muxer: str
-    codec: str
-    quality: int
-    size: Size
-    frame_rate: Fraction
-    has_alpha: bool
-    name: str
-    header_digest: str
+_DEVELOPMENT_PACKAGES = ("export", "training", "benchmarks")  # elsewhere in an editable install; no render uses them
 
 
-@dataclass(frozen=True)
-class StylizerSetup:
-    model: str  # a bundled model's name, or a directory that each worker has
-    model_digest: str
-    options: RuntimeOptions
-    timeline: bytes  # from `_TimelinePickler`
-    segmenter: bytes | None
-
-
-@dataclass(frozen=True)
 class WorkerSetup:
-    stylizer: StylizerSetup
-    encoder: EncoderSetup | None  # None for an image sequence
-    output_name: str
-    time_offset: Fraction
-    cycle: Cycle | None
-    fade: float | None
-    compare: bool
-    mirror: bool
+    """Created by the driver, and pickled. Its methods run on a worker, and raise `BrushcamError`."""
+
+    def __init__(self, render: Render, writer: Writer, thread_count: int) -> None:
+        stylizer, path = render.stylizer, render.stylizer.model.manifest.path
+        self.request: VideoRequest = replace(render.request, source="", output=Path(render.request.output).name)
+        self.time_offset: Fraction = render.reader.timeline.start
+        self.options = replace(stylizer.runtime_options, threads=thread_count)
+        model_name = path.name if path.parent == BUNDLED_DIRECTORY else str(path.resolve())  # which each worker has
+        self._model = model_name, describe_value(stylizer.model)
+        has_segmenter = any(map(needs_segmentation, list_setting_fields(stylizer)))
+        self._segmenter = stylizer.segmenter.load_model() if has_segmenter else None
+        pickler = pickle.Pickler(buffer := io.BytesIO())
+        pickler.persistent_id = _Externalizer(stylizer)  # type: ignore[method-assign]
+        pickler.dump((stylizer.timeline.final_settings, stylizer.timeline.schedule))
+        self._timeline = buffer.getvalue()
+        self.create_encoder: Callable[..., VideoEncoder] | None = None  # takes a container; None for a sequence
+        if isinstance(writer, JournaledWriter):
+            encoder = writer.encoder
+            self.muxer, self.header_digest = writer.muxer, encoder.header_digest
+            options = {name: vars(encoder)[name] for name in ("codec", "size", "has_alpha", "name")}
+            options |= {"quality": self.request.quality, "frame_rate": render.reader.frame_rate}
+            self.create_encoder = partial(VideoEncoder, **options, thread_count=thread_count)
+
+    def create_timeline(self, options: RuntimeOptions, mask_frames: Sequence[MaskFrames] = ()) -> StyleTimeline:
+        """Its styles run with `options`. Without `mask_frames`, video masks are removed."""
+        model, masks = _open_model(*self._model, options), list(map(_RecordedMask, mask_frames))
+
+        def load_object(identifier: tuple[str, Any]) -> Any:
+            kind, content = identifier
+            if kind == "mask":
+                return masks[content] if masks else None
+            if kind == "model":
+                return _open_tuned_model(content, model, options) if content else model  # type: ignore[arg-type]
+            return Path()
+
+        unpickler = pickle.Unpickler(io.BytesIO(self._timeline))
+        unpickler.persistent_load = load_object  # type: ignore[method-assign]
+        settings, schedule = unpickler.load()
+        timeline = StyleTimeline(settings)
+        timeline.set_schedule(schedule)
+        return timeline
+
+    def create_stylizer(self, timeline: StyleTimeline) -> Stylizer:
+        with TemporaryDirectory() as directory:
+            (path := Path(directory, "segmenter")).write_bytes(self._segmenter or b"")
+            model, segmenter = _open_model(*self._model, self.options), path if self._segmenter else None
+            stylizer = Stylizer(NO_STYLE, model=model, segmenter=segmenter, threads=self.options.threads)
+        if self._segmenter:
+            stylizer.segmenter.load_model()
+        stylizer.timeline = timeline
+        return stylizer
 
 
-class _TimelinePickler(pickle.Pickler):
-    """Replaces what belongs to this process: open models, open video masks, and paths."""
+class _Externalizer:
+    """The `persistent_id` of what belongs to this process: open models, open video masks, and paths."""
 
-    def __init__(self, file: io.BytesIO, base_model: StyleModel, video_masks: Sequence[VideoMask]) -> None:
-        super().__init__(file)
-        self._base_model = base_model
-        self._video_masks = video_masks
-        self._tuned_files: dict[int, bytes] = {}
+    def __init__(self, stylizer: Stylizer) -> None:
+        self._video_masks = list_video_masks(stylizer)
+        self._tuned_files = {id(stylizer.model): b""}
 
-    def persistent_id(self, value: Any) -> Any:
-        if value is self._base_model:
-            return "model", None
+    def __call__(self, value: Any) -> tuple[str, Any] | None:
         if isinstance(value, VideoMask):
             return "mask", self._video_masks.index(value)
-        if isinstance(value, PurePath):
-            return "path", None
         if not isinstance(value, StyleModel):
-            return None
+            return ("path", None) if isinstance(value, PurePath) else None
         if id(value) not in self._tuned_files:
             path = value.manifest.path.resolve()
             self._tuned_files[id(value)] = pickle.dumps((str(path), replace(read_tuned_file(path), path=Path())))
         return "model", self._tuned_files[id(value)]
 
 
-class _TimelineUnpickler(pickle.Unpickler):
-    def __init__(self, setup: StylizerSetup, base_model: StyleModel, mask_frames: Sequence[MaskFrames]) -> None:
-        super().__init__(io.BytesIO(setup.timeline))
-        self._options = setup.options
-        self._base_model = base_model
-        self._masks = [_RecordedMask(frames) for frames in mask_frames]
-
-    def persistent_load(self, identifier: Any) -> Any:
-        kind, content = identifier
-        if kind == "mask":
-            return self._masks[content] if self._masks else None
-        if kind == "path":
-            return Path()
-        if content is None:
-            return self._base_model
-        return _open_tuned_model(content, self._base_model, self._options)  # type: ignore[arg-type]
-
-
+@dataclass(frozen=True, eq=False)
 class _RecordedMask:
     """The `MaskProvider` for the frames of a `VideoMask` that the driver has read."""
 
+    frames: MaskFrames
     files: tuple[Path, ...] = ()
 
-    def __init__(self, frames: MaskFrames) -> None:
-        self._frames = frames
-
     def get_mask(self, frame: Frame) -> np.ndarray:
-        shape, data = self._frames[float(frame.timestamp)]
+        shape, data = self.frames[float(frame.timestamp)]
         return np.frombuffer(zstd.decompress(data), np.uint8).reshape(shape)
 
 
@@ -132,53 +132,35 @@ def list_setting_fields(stylizer: Stylizer) -> list[Mapping[str, Any]]:
 
 
 def list_video_masks(stylizer: Stylizer) -> list[VideoMask]:
-    masks = (fields.get("mask") for fields in list_setting_fields(stylizer))
+    masks = dict.fromkeys(fields.get("mask") for fields in list_setting_fields(stylizer))
     return [mask for mask in masks if isinstance(mask, VideoMask)]
 
 
-def describe_stylizer(stylizer: Stylizer, thread_count: int) -> StylizerSetup:
-    timeline = stylizer.timeline
-    pickler = _TimelinePickler(buffer := io.BytesIO(), stylizer.model, list_video_masks(stylizer))
-    pickler.dump((timeline.final_settings, timeline.schedule))
-    path = stylizer.model.manifest.path
-    return StylizerSetup(
-        path.name if path.parent == BUNDLED_DIRECTORY else str(path.resolve()),
-        describe_model(stylizer.model.manifest),
-        replace(stylizer.runtime_options, threads=thread_count),
-        buffer.getvalue(),
-        stylizer.segmenter.load_model() if any(map(needs_segmentation, list_setting_fields(stylizer))) else None,
-    )
+def resolve_device(options: RuntimeOptions) -> str:
+    return open_model(DEFAULT_MODEL, options).runtime.device
 
 
-def create_stylizer(setup: StylizerSetup, mask_frames: Sequence[MaskFrames]) -> Stylizer:
-    """Without `mask_frames`, video masks are removed. Raises `BrushcamError` if this machine has another model."""
-    model = _open_model(setup.model, setup.model_digest, setup.options)
-    with TemporaryDirectory() as directory:
-        segmenter_path = Path(directory, "segmenter") if setup.segmenter else None
-        if segmenter_path and setup.segmenter:
-            segmenter_path.write_bytes(setup.segmenter)
-        stylizer = Stylizer(NO_STYLE, model=model, segmenter=segmenter_path, threads=setup.options.threads)
-    settings, schedule = _TimelineUnpickler(setup, model, mask_frames).load()
-    stylizer.timeline.update_settings(**vars(settings))
-    stylizer.timeline.set_schedule(schedule)
-    return stylizer
+def run_on_node(driver_build: str, task: Callable[..., Any], *arguments: Any) -> Any:
+    """The entry point on a cluster's worker. Raises `BrushcamError`."""
+    with wrap_errors(f"a worker on {socket.gethostname()} failed", BrushcamError):
+        if (build := describe_build()) != driver_build:
+            raise BrushcamError(f"it has brushcam {build}, and the driver has {driver_build}: install the same one")
+        return task(*arguments)
 
 
 @cache
 def describe_build() -> str:
     """Return the version and a hash of the code, since a clone's version does not change with each commit."""
-    digest = hashlib.sha256()
-    for path in sorted(Path(brushcam.__file__).parent.glob("**/*.py"), key=Path.as_posix):
-        # An editable install has these packages elsewhere, and no render uses them.
-        if path.relative_to(Path(brushcam.__file__).parent).parts[0] not in ("export", "training", "benchmarks"):
-            digest.update(path.read_text("utf-8").encode())
-    return f"{brushcam.__version__} (code {digest.hexdigest()[:12]})"
+    root = Path(brushcam.__file__).parent
+    paths = (path for path in root.rglob("*.py") if path.relative_to(root).parts[0] not in _DEVELOPMENT_PACKAGES)
+    sources = sorted(path.read_text("utf-8") for path in paths)
+    return f"{brushcam.__version__} (code {describe_value(sources)[-12:]})"
 
 
 @lru_cache(2)
 def _open_model(name: str, expected_digest: str, options: RuntimeOptions) -> StyleModel:
     model = open_model(name, options)
-    if describe_model(model.manifest) != expected_digest:
+    if describe_value(model) != expected_digest:
         raise BrushcamError(f"its model {name} differs from the driver's: install the same one")
     return model
 

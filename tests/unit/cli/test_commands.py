@@ -63,7 +63,7 @@ def test_output_of_a_different_input_is_not_finished():
     write_image(Path("second.png"), create_test_pattern()[::-1].copy())
     assert invoke_cli("image", "first.png", "-o", "out.png").returncode == 0
     first_output = Path("out.png").read_bytes()
-    assert_rejected(invoke_cli("image", "second.png", "-o", "out.png", "--resume"), "different input", "--overwrite")
+    assert_rejected(invoke_cli("image", "second.png", "-o", "out.png", "--resume"), "the source differs", "--overwrite")
     assert Path("out.png").read_bytes() == first_output
     assert invoke_cli("image", "second.png", "-o", "out.png", "--resume", "--overwrite").returncode == 0
     assert Path("out.png").read_bytes() != first_output

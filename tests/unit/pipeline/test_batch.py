@@ -1,7 +1,7 @@
 import pytest
 
 from brushcam.core.errors import BrushcamError, CancelledError
-from brushcam.pipeline.batch.sequential import run_batch
+from brushcam.pipeline.batch.runner import run_batch
 from brushcam.pipeline.job import RenderJob
 
 JOBS = [RenderJob(name, "-") for name in ("a", "b", "c")]
@@ -13,7 +13,7 @@ def run_with_errors(errors):
             raise errors[job.source]
         return job.source.upper()
 
-    return list(run_batch(JOBS, render_job, resume=False, overwrite=False))
+    return list(run_batch(JOBS, render_job, lambda source: {}, resume=False, overwrite=False))
 
 
 def test_failed_job_does_not_stop_the_batch():

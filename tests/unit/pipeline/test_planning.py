@@ -13,7 +13,6 @@ from PIL import Image
 
 from brushcam import BrushcamError
 from brushcam.pipeline.batch.planning import plan_jobs
-from brushcam.pipeline.batch.resume import find_mismatch, record_output
 
 
 def write_media(name, frame):
@@ -53,25 +52,6 @@ def test_two_inputs_never_share_an_output(parts):
         assert "would both be written" in str(error)
     else:
         assert len({str(job.output).lower() for job in jobs}) == len(set(inputs))
-
-
-@pytest.mark.parametrize("suffix", [".png", ".mkv"])
-def test_output_without_a_record_is_validated(suffix):
-    source = write_media("in" + suffix, create_test_pattern())
-    output = write_media("out" + suffix, create_test_pattern()[::-1].copy())
-    assert find_mismatch(source, output) is None
-    assert "size is 96x64" in find_mismatch(write_media("small" + suffix, create_test_pattern(32, 32)), output)
-    output.write_bytes(output.read_bytes()[:-60])
-    assert find_mismatch(source, output) in ("it cannot be decoded", "it is truncated")
-    output.write_bytes(b"")
-    assert find_mismatch(source, output) == "it is empty"
-
-
-def test_record_survives_renaming():
-    source = write_media("in.png", create_test_pattern())
-    output = write_media("out.png", create_test_pattern(32, 32))
-    record_output(source, output)
-    assert find_mismatch(source.rename("moved.png"), output.rename("moved-out.png")) is None
 
 
 def test_checkpoint_files_are_not_reported_as_skipped(caplog):

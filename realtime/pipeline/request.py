@@ -3,7 +3,10 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
 from brushcam.core.files import PIPE, PathLike, get_input_file, get_local_path
+from brushcam.core.frame import Frame
 from brushcam.engine.stylizer import Stylizer
 from brushcam.media.formats import CONTAINERS, Codec
 from brushcam.media.sequence_pattern import parse_pattern
@@ -32,8 +35,8 @@ class VideoRequest:
         pattern = parse_pattern(self.source)
         return [get_input_file(self.source), *stylizer.files, *(pattern.find_files().values() if pattern else ())]
 
-    def find_checkpoint_obstacle(self) -> str | None:
-        """Return the input or output that prevents checkpoints, as a noun phrase, or None."""
+    def get_unsupported_reason(self) -> str | None:
+        """Return the input or output that does not support checkpoints, as a noun phrase, or None."""
         source_path = get_local_path(self.source)
         if not (source_path and (source_path.is_file() or parse_pattern(source_path))):
             return "input from a pipe or a URL"
@@ -42,3 +45,10 @@ class VideoRequest:
         if not parse_pattern(self.output) and CONTAINERS[Path(self.output).suffix.lower()].is_animation:
             return "a GIF or WebP output"
         return None
+
+    def compose_frame(self, source_frame: Frame, frame: Frame) -> Frame:
+        """Return the frame to encode: `frame` with `mirror` and `compare` applied."""
+        if not self.compare:
+            return frame.mirror() if self.mirror else frame
+        halves = [(half.mirror() if self.mirror else half).to_array() for half in (source_frame, frame)]
+        return Frame.from_array(np.hstack(halves), frame.timestamp, frame.duration)
