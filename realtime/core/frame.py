@@ -26,7 +26,6 @@ class Frame:
     duration: Fraction = Fraction(0)
     alpha: np.ndarray | None = None  # HxW uint8; None is opaque
     clipped_seconds: Fraction = Fraction(0)  # how long before `timestamp` a frame that was trimmed began
-    noise_offset: tuple[float, float] | None = None  # from a camera track; None lets the stylizer follow the camera
     position: FramePosition | None = None  # None unless a reader decoded it
 
     @property
