@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 import subprocess
@@ -37,6 +38,10 @@ def pytest_configure(config):
 def pytest_collection_modifyitems(items):
     ranks = {f"test_{name}": rank for rank, name in enumerate(SLOW_MODULES)}
     items.sort(key=lambda item: ranks.get(item.path.stem, len(ranks)))
+
+
+def pytest_collection_finish():
+    gc.freeze()  # each `VideoReader` runs a full collection, which would otherwise scan every imported library
 
 
 @pytest.fixture(autouse=True)
