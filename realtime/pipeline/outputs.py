@@ -29,7 +29,7 @@ from brushcam.media.formats import choose_format
 from brushcam.media.reader import VideoReader, is_decodable
 from brushcam.media.sequence_pattern import SequencePattern, parse_pattern
 from brushcam.media.sequence_reader import SequenceReader
-from brushcam.pipeline.checkpoint.directory import Checkpoint, Position
+from brushcam.pipeline.checkpoint.directory import Checkpoint, Position, has_checkpoint
 from brushcam.pipeline.checkpoint.fingerprint import hash_contents
 from brushcam.pipeline.request import VideoRequest
 
@@ -121,57 +121,54 @@ def open_output(render: Render, encoder_name: str | None = None) -> Iterator[Wri
 
     `encoder_name` is as `VideoEncoder` takes it. A resumed render keeps its own encoder.
     """
-    checkpoint = render.checkpoint
+    checkpoint, pattern = render.checkpoint, parse_pattern(render.request.output)
     context: AbstractContextManager[Writer]
-    if pattern := parse_pattern(render.request.output):
+    if pattern:  # outside the `try`, so that a refusal changes nothing
         context = _open_sequence(render, pattern)
     else:
         context = _open_journaled_video(render, checkpoint, encoder_name) if checkpoint else _open_video(render)
-    with context as writer:
-        yield writer
+    try:
+        with context as writer:
+            if checkpoint and pattern:
+                checkpoint.save(checkpoint.position)
+            yield writer
+    except BaseException as error:
+        is_interruption = isinstance(error, CancelledError) or not isinstance(error, Exception)
+        if checkpoint and checkpoint.position.frame_count:
+            if not (isinstance(error, DamagedSourceError) or RESTART_ADVICE in str(error)):
+                error.add_note(f"add resume=True to continue after frame {checkpoint.position.frame_count}")
+        elif checkpoint and not (is_interruption and vars(error).get("__notes__")):  # which name kept frames
+            checkpoint.discard()  # it only names the files to clean up, and must not block a retry
+        raise
     if checkpoint:
         with block_forced_exit():
             sync_directory(checkpoint.directory.parent)
             checkpoint.discard()
 
 
-@contextmanager
-def _keep_checkpoint(checkpoint: Checkpoint | None) -> Iterator[None]:
-    """A checkpoint with no frames only names the files to clean up, and must not block a retry after an error."""
-    try:
-        yield
-    except BaseException as error:
-        is_interruption = isinstance(error, CancelledError) or not isinstance(error, Exception)
-        if checkpoint and checkpoint.position.frame_count:
-            if not (isinstance(error, DamagedSourceError) or RESTART_ADVICE in str(error)):
-                error.add_note(f"add resume=True to continue after frame {checkpoint.position.frame_count}")
-        elif checkpoint and not (is_interruption and vars(error).get("__notes__")):  # the notes name kept frames
-            checkpoint.discard()
-        raise
-
-
-@contextmanager
-def _open_sequence(render: Render, pattern: SequencePattern) -> Iterator[Writer]:
-    checkpoint, position = render.checkpoint, render.position
+def _open_sequence(render: Render, pattern: SequencePattern) -> AbstractContextManager[Writer]:
+    journal = SequenceJournal(render.checkpoint.video_journal_path, pattern) if render.checkpoint else None
     writer = SequenceWriter(
         pattern,
         render.reader,
         overwrite=render.request.overwrite,
         input_files=render.inputs,
-        frame_count=position.frame_count,
-        journal=SequenceJournal(checkpoint.video_journal_path, pattern) if checkpoint else None,
+        frame_count=render.position.frame_count,
+        journal=journal,
     )
-    if checkpoint and checkpoint.video_journal_path.exists():
+    if has_checkpoint(pattern.path):
         writer.remove_partial_files(render.inputs)
-    with _keep_checkpoint(checkpoint):
-        try:
-            if checkpoint:
-                checkpoint.save(position)
-            yield writer
-        except BaseException as error:
-            if writer.frame_count:
-                error.add_note(f"the {writer.frame_count} finished frames are in {pattern.path}")
-            raise
+    return _finalize_sequence(writer, pattern)
+
+
+@contextmanager
+def _finalize_sequence(writer: SequenceWriter, pattern: SequencePattern) -> Iterator[Writer]:
+    try:
+        yield writer
+    except BaseException as error:
+        if writer.frame_count:
+            error.add_note(f"the {writer.frame_count} finished frames are in {pattern.path}")
+        raise
     writer.close()
 
 
@@ -206,7 +203,7 @@ def _open_journals(render: Render, checkpoint: Checkpoint, encoder_name: str | N
 
 @contextmanager
 def _open_journaled_video(render: Render, checkpoint: Checkpoint, encoder_name: str | None) -> Iterator[Writer]:
-    with _keep_checkpoint(checkpoint), _open_journals(render, checkpoint, encoder_name) as writer:
+    with _open_journals(render, checkpoint, encoder_name) as writer:
         if checkpoint.partial_path:
             remove_partial_file(checkpoint.partial_path, render.inputs)
         with _write_partial_output(render.request) as partial_path:

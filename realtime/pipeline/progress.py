@@ -24,22 +24,18 @@ class VideoProgress:
         return (self.frames - self.resumed_frames) / self.seconds
 
 
+@dataclass(eq=False)
 class ProgressSink:
     """The `MediaSink` that calls `callback` after each frame. `total_seconds` is the source's duration, if known."""
 
-    def __init__(
-        self,
-        callback: Callable[[VideoProgress], object] | None,
-        total_seconds: float | None,
-        clock: Clock = SYSTEM_CLOCK,
-        resumed_frame_count: int = 0,
-    ) -> None:
+    callback: Callable[[VideoProgress], object] | None
+    total_seconds: float | None
+    clock: Clock = SYSTEM_CLOCK
+    resumed_frame_count: int = 0
+
+    def __post_init__(self) -> None:
         self.worker_runtimes: set[str] = set()
-        self._callback = callback
-        self._total_seconds = total_seconds
-        self._clock = clock
-        self._start_time = clock.get_time()
-        self._frame_count = self._resumed_frame_count = resumed_frame_count
+        self._start_time, self._frame_count = self.clock.get_time(), self.resumed_frame_count
 
     def write(self, chunk: Chunk) -> None:
         if chunk.frame:
@@ -47,18 +43,18 @@ class ProgressSink:
 
     def add_frames(self, frame_count: int, end_seconds: float) -> None:
         self._frame_count += frame_count
-        if self._callback:
-            fraction = min(1, end_seconds / self._total_seconds) if self._total_seconds else None
-            self._callback(self._create_progress(fraction))
+        if self.callback:
+            fraction = min(1, end_seconds / self.total_seconds) if self.total_seconds else None
+            self.callback(self._create_progress(fraction))
 
     def close(self) -> VideoProgress:
         """Return the progress of the finished render."""
         return self._create_progress(1.0)
 
     def _create_progress(self, fraction: float | None) -> VideoProgress:
-        seconds = self._clock.get_time() - self._start_time
+        seconds = self.clock.get_time() - self._start_time
         runtimes = "; ".join(sorted(self.worker_runtimes))
-        return VideoProgress(self._frame_count, seconds, fraction, self._resumed_frame_count, runtimes)
+        return VideoProgress(self._frame_count, seconds, fraction, self.resumed_frame_count, runtimes)
 
 
 class BatchProgress:

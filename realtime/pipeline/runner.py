@@ -1,8 +1,8 @@
 """The one frame loop, for files, live sources and the demo: source, stylizer, sinks."""
 
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator
 from contextlib import ExitStack, closing
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass, field, replace
 from enum import Enum, auto
 from fractions import Fraction
 from queue import Empty, Queue, ShutDown
@@ -12,7 +12,7 @@ from brushcam.core.cancellation import CancellationToken
 from brushcam.core.clock import SYSTEM_CLOCK, Clock
 from brushcam.core.frame import Frame
 from brushcam.core.queues import LatestValueQueue, Prefetcher
-from brushcam.engine.stylizer import PendingFrame, Stylizer
+from brushcam.engine.stylizer import Stylizer
 from brushcam.media.protocols import Chunk, MediaSink, MediaSource
 
 _PREFETCH_COUNT = 1
@@ -29,13 +29,7 @@ class QueuePolicy(Enum):
     DROP_OLDEST = auto()  # only the latest frame is kept, for the lowest latency; packets are never dropped
 
 
-@dataclass(frozen=True)
-class _PendingChunk:
-    chunk: Chunk
-    get_frame: PendingFrame | None
-    submit_time: float
-
-
+@dataclass(eq=False)
 class FrameLoop:
     """Reads `source` and stylizes on background threads, and writes to `sinks` on the thread that calls it.
 
@@ -48,50 +42,36 @@ class FrameLoop:
     and the seconds that stylizing it took.
     """
 
-    def __init__(
-        self,
-        source: MediaSource,
-        stylizer: Stylizer,
-        sinks: Iterable[MediaSink] = (),
-        *,
-        policy: QueuePolicy = QueuePolicy.BLOCK,
-        token: CancellationToken | None = None,
-        clock: Clock = SYSTEM_CLOCK,
-        time_offset: Fraction = Fraction(0),
-        on_submit: Callable[[Frame], None] = lambda frame: None,
-        transform_frame: Callable[[Frame], Frame] = lambda frame: frame,
-        on_stylized: Callable[[Chunk, float], None] = lambda chunk, seconds: None,
-    ) -> None:
-        self.source = source
-        self.stylizer = stylizer
-        self.sinks = list(sinks)
-        self.token = token or CancellationToken()
+    source: MediaSource
+    stylizer: Stylizer
+    sinks: list[MediaSink] = field(default_factory=list)
+    _: KW_ONLY
+    policy: QueuePolicy = QueuePolicy.BLOCK
+    token: CancellationToken | None = None
+    clock: Clock = SYSTEM_CLOCK
+    time_offset: Fraction = Fraction(0)
+    on_submit: Callable[[Frame], None] = lambda frame: None
+    transform_frame: Callable[[Frame], Frame] = lambda frame: frame
+    on_stylized: Callable[[Chunk, float], None] = lambda chunk, seconds: None
+
+    def __post_init__(self) -> None:
+        self.sinks = list(self.sinks)
+        self.token = self._token = self.token or CancellationToken()
         self.has_ended = False  # whether the source has ended and its last chunk has been written
         self.dropped_frame_count = 0
-        self._policy = policy
-        self._clock = clock
-        self._time_offset = time_offset
-        self._on_submit = on_submit
-        self._transform_frame = transform_frame
-        self._on_stylized = on_stylized
         self._exit_stack = ExitStack()
         self._pending_slots: Queue[None] = Queue()  # one item for each frame that is read and not yet written
 
     def __enter__(self) -> Self:
         captured = self._start_stage(self._read_chunks(), _JOIN_TIMEOUT_SECONDS)
         pending_chunks = (self._submit_chunk(chunk) for chunk in captured)
-        if self._policy is QueuePolicy.BLOCK:
-            submitted = self._start_stage(pending_chunks)
-            self._output = self._start_stage(self._finish_chunk(pending) for pending in submitted)
-            self._exit_stack.callback(submitted.stop)
-        else:
-            # One thread for both stages: a frame between them could be neither dropped nor replaced.
-            chunks = (self._finish_chunk(pending) for pending in pending_chunks)
-            self._output = self._start_stage(chunks)
+        # Otherwise one thread runs both stages: a frame between them could be neither dropped nor replaced.
+        submitted = self._start_stage(pending_chunks) if self.policy is QueuePolicy.BLOCK else None
+        self._output = self._start_stage(finish_chunk() for finish_chunk in submitted or pending_chunks)
         # Registered last, so that every queue is shut down before any thread is joined.
-        self._exit_stack.callback(captured.stop)
+        for stage in (captured, submitted or captured, self._output):
+            self._exit_stack.callback(stage.stop)
         self._exit_stack.callback(self._pending_slots.shutdown)
-        self._exit_stack.callback(self._output.stop)
         return self
 
     def __exit__(self, *exception_info: object) -> None:
@@ -113,19 +93,19 @@ class FrameLoop:
             for sink in list(self.sinks):
                 sink.write(chunk)
         finally:
-            if chunk.frame and self._policy is QueuePolicy.BLOCK:
+            if chunk.frame and self.policy is QueuePolicy.BLOCK:
                 self._pending_slots.get()
         return chunk
 
     def run_to_end(self) -> None:
         """Run until the source ends. Raises `CancelledError` if `token` is cancelled first."""
         while not self.has_ended:
-            self.token.raise_if_cancelled()
+            self._token.raise_if_cancelled()
             self.run_step(_POLL_SECONDS)
 
     def _start_stage[Item](self, items: Generator[Item], join_timeout_seconds: float | None = None) -> Prefetcher[Item]:
         queue: Queue = Queue(_PREFETCH_COUNT)
-        if self._policy is QueuePolicy.DROP_OLDEST:
+        if self.policy is QueuePolicy.DROP_OLDEST:
             queue = LatestValueQueue(self._merge_chunks)
         stage = Prefetcher(items, queue)
         self._exit_stack.callback(stage.join, join_timeout_seconds)
@@ -139,26 +119,25 @@ class FrameLoop:
     def _read_chunks(self) -> Generator[Chunk]:
         with closing(self.source.read_chunks()) as chunks:
             for chunk in chunks:
-                if chunk.frame and self._policy is QueuePolicy.BLOCK:
+                if chunk.frame and self.policy is QueuePolicy.BLOCK:
                     frame_count = _MAX_PENDING_BYTES // chunk.frame.image.nbytes
                     self._pending_slots.maxsize = min(max(_MIN_PENDING_COUNT, frame_count), _MAX_PENDING_COUNT)
                     self._pending_slots.put(None)
-                yield replace(chunk, capture_time=self._clock.get_time())
+                yield replace(chunk, capture_time=self.clock.get_time())
 
-    def _submit_chunk(self, chunk: Chunk) -> _PendingChunk:
-        submit_time = self._clock.get_time()
-        if chunk.frame is None:
-            return _PendingChunk(chunk, None, submit_time)
-        frame = chunk.frame.to_source_time(self._time_offset)
-        self._on_submit(frame)
-        return _PendingChunk(chunk, self.stylizer.submit_frame(frame), submit_time)
+    def _submit_chunk(self, chunk: Chunk) -> Callable[[], Chunk]:
+        """Return the function that finishes the chunk."""
+        if (source_frame := chunk.frame) is None:
+            return lambda: chunk
+        submit_time = self.clock.get_time()
+        self.on_submit(submitted_frame := source_frame.to_source_time(self.time_offset))
+        get_frame = self.stylizer.submit_frame(submitted_frame)
 
-    def _finish_chunk(self, pending: _PendingChunk) -> Chunk:
-        source_frame = pending.chunk.frame
-        if source_frame is None or pending.get_frame is None:
-            return pending.chunk
-        frame, state = pending.get_frame()
-        frame = self._transform_frame(replace(frame, timestamp=source_frame.timestamp))
-        chunk = replace(pending.chunk, frame=frame, source_frame=self._transform_frame(source_frame), state=state)
-        self._on_stylized(chunk, self._clock.get_time() - pending.submit_time)
-        return chunk
+        def finish_chunk() -> Chunk:
+            frame, state = get_frame()
+            frame = self.transform_frame(replace(frame, timestamp=source_frame.timestamp))
+            result = replace(chunk, frame=frame, source_frame=self.transform_frame(source_frame), state=state)
+            self.on_stylized(result, self.clock.get_time() - submit_time)
+            return result
+
+        return finish_chunk

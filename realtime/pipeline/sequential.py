@@ -9,7 +9,7 @@ from dataclasses import replace
 from brushcam.core.errors import BrushcamError
 from brushcam.core.files import RESTART_ADVICE
 from brushcam.engine.state import StreamState
-from brushcam.media.protocols import Chunk
+from brushcam.media.protocols import Chunk, MediaSink
 from brushcam.pipeline.checkpoint.directory import Position
 from brushcam.pipeline.cycle import StyleScheduler
 from brushcam.pipeline.outputs import Render, Writer
@@ -26,8 +26,9 @@ def render_frames(render: Render, writer: Writer, cuts: list[float], progress_si
         stylizer.state = StreamState.from_bytes(render.position.state)
     with closing(StyleScheduler(stylizer.timeline, request.cycle, request.fade, cuts)) as scheduler:
         stream = _ResumableStream(render, writer, scheduler)
-        sinks, start = [stream, progress_sink], render.reader.timeline.start
-        loop = FrameLoop(stream, stylizer, sinks, token=render.token, time_offset=start, on_submit=scheduler.add_frame)  # type: ignore[arg-type]
+        sinks: list[MediaSink] = [stream, progress_sink]
+        start = render.reader.timeline.start
+        loop = FrameLoop(stream, stylizer, sinks, token=render.token, time_offset=start, on_submit=scheduler.add_frame)
         with loop:
             loop.run_to_end()
     stream.close()

@@ -13,15 +13,11 @@ def resolve_stylizer(
 ) -> Stylizer:
     """Return `style` reset to a new stream if it is a `Stylizer`, or else a new one with `options` and `timeline`."""
     for name, value in options.items():
+        argument, names = f"{name}={value!r:.60}", ", ".join(sorted(StylizerOptions.__optional_keys__))
         if name not in StylizerOptions.__optional_keys__:
-            names = ", ".join(sorted(StylizerOptions.__optional_keys__))
-            raise InvalidArgumentError(
-                f"unknown keyword {name}={value!r:.60}: the options of a Stylizer are {names}", name
-            )
+            raise InvalidArgumentError(f"unknown keyword {argument}: the options of a Stylizer are {names}", name)
         if isinstance(style, Stylizer):
-            raise InvalidArgumentError(
-                f"{name}={value!r:.60} cannot be given with a Stylizer: set it on the Stylizer", name
-            )
+            raise InvalidArgumentError(f"{argument} cannot be given with a Stylizer: set it on the Stylizer", name)
     if not isinstance(style, Stylizer):
         stylizer = Stylizer(style, **options)
         if timeline is not None:

@@ -77,7 +77,7 @@ def assert_equal_videos(path, expected_path):
 
 
 def test_render_survives_the_loss_of_a_node(cluster):
-    create_film("in.mkv", seconds=40, audio_seconds=42, frame_rate=1)
+    create_film("in.mkv", seconds=60, audio_seconds=10, frame_rate=0.4)
     (node,) = cluster.worker_nodes
     raylet = psutil.Process(node.all_processes["raylet"][0].process.pid)
     with start_cli("video", "in.mkv", "-o", "out.mkv", "--cluster", cluster.address, *OPTIONS) as driver:
@@ -117,7 +117,7 @@ def test_ray_that_was_imported_under_uv_run_is_refused(monkeypatch):
 
 def test_workers_exit_with_a_killed_driver_and_its_batch_resumes():
     Path("in").mkdir()
-    create_film("in/long.mkv", seconds=120, audio_seconds=10, frame_rate=1)
+    create_film("in/long.mkv", seconds=150, audio_seconds=10, frame_rate=0.4)
     create_clip(Path("in/short.mkv"), seconds=0.3)
     arguments = "video", "in", "-o", "out", "--workers", 1, "--resume", "--json", *OPTIONS
     with start_cli(*arguments) as driver:

@@ -10,7 +10,15 @@ import numpy as np
 import pytest
 from cli_runner import invoke_cli
 from fakes import FakeModel, create_fake_stylizer
-from helpers import assert_rejected, compute_rms, create_clip, create_test_pattern, limit_file_size, write_frames
+from helpers import (
+    assert_rejected,
+    compute_rms,
+    create_clip,
+    create_test_pattern,
+    decode_frames,
+    limit_file_size,
+    write_frames,
+)
 from long_renders import OPEN_GOP_OPTIONS, create_film, describe_container, list_names, read_images, read_manifest
 from PIL import Image
 
@@ -103,7 +111,9 @@ def test_interlaced_untimed_and_transparent_sources_resume(encoded_frames, name,
 
 @pytest.mark.parametrize("cycle", ["cuts", 0.7])
 def test_range_timeline_cycle_and_video_mask_resume(encoded_frames, cycle):
-    source = create_clip(Path("in.mkv"), ["-vf", "negate=enable='lt(mod(t,1),0.5)'"], seconds=4, has_audio=True)
+    source = create_clip(
+        Path("in.mkv"), ["-vf", "negate=enable='lt(mod(t,1),0.5)'", "-r", "5"], seconds=4, has_audio=True
+    )
     mask = create_clip(Path("mask.mkv"), seconds=0.7)
 
     def create_stylizer():
@@ -112,7 +122,7 @@ def test_range_timeline_cycle_and_video_mask_resume(encoded_frames, cycle):
         return stylizer
 
     options = {"cycle": cycle, "fade": 0.3, "start": 0.75, "duration": 2.5, "compare": True, "mirror": True}
-    assert_resumes_exactly(encoded_frames, source, ".mkv", create_stylizer, (3, 10), codec="ffv1", **options)
+    assert_resumes_exactly(encoded_frames, source, ".mkv", create_stylizer, (2, 6), codec="ffv1", **options)
 
 
 def test_finished_groups_of_pictures_are_not_decoded_again():
@@ -170,7 +180,7 @@ def test_full_disk_keeps_a_playable_file_and_the_checkpoint(encoded_frames, iden
     expected_frames = dict(encoded_frames)
     with pytest.raises(BrushcamError, match="too large"), limit_file_size(Path("expected.mp4").stat().st_size * 2 // 3):
         stylize_video(source, "out.mp4", identity_stylizer, quality=100)
-    assert len(read_images("out.partial.mp4")) > 30
+    assert len(decode_frames("out.partial.mp4")) > 30
     assert stylize_video(source, "out.mp4", identity_stylizer, quality=100, resume=True).resumed_frames > 30
     assert encoded_frames == expected_frames
     assert describe_container("out.mp4") == describe_container("expected.mp4")

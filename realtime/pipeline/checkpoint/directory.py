@@ -23,6 +23,7 @@ FORMAT_VERSION = 2
 CHECKPOINT_SUFFIX = ".checkpoint"
 _MANIFEST_NAME = "checkpoint.zip"
 _FIELDS_MEMBER, _STATE_MEMBER = "checkpoint.json", "state.npz"
+_STORED_ATTRIBUTES = ("fingerprint", "encoder_name", "header_digest", "result_hash")
 _MAX_NAME_BYTES = 240  # so that the suffix fits in 255
 _DAMAGE_ERRORS = (zipfile.BadZipFile, EOFError, KeyError, TypeError, ValueError, ZeroDivisionError)
 
@@ -58,15 +59,9 @@ class Checkpoint:
 
     def save(self, position: Position) -> None:
         """Replace the manifest atomically and durably. The frames before `position` must be durable already."""
-        fields = {
-            "version": FORMAT_VERSION,
-            "fingerprint": self.fingerprint,
-            "partial_name": self.partial_path and self.partial_path.name,
-            "encoder_name": self.encoder_name,
-            "header_digest": self.header_digest,
-            "result_hash": self.result_hash,
-            **{name: value for name, value in vars(position).items() if name != "state"},
-        }
+        fields = {name: vars(self)[name] for name in _STORED_ATTRIBUTES} | vars(position) | {"version": FORMAT_VERSION}
+        fields |= {"partial_name": self.partial_path and self.partial_path.name}
+        del fields["state"]
         with wrap_errors(f"cannot write {self._manifest_path}"), zipfile.ZipFile(self._temporary_path, "w") as archive:
             archive.writestr(_FIELDS_MEMBER, json.dumps(fields, default=str))
             archive.writestr(_STATE_MEMBER, position.state)

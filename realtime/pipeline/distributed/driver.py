@@ -119,7 +119,7 @@ class _Driver:
             seconds = max(MIN_SEGMENT_SECONDS, remaining_seconds / segment_count)
         is_intra = not isinstance(writer, JournaledWriter) or writer.encoder.codec in _INTRA_CODECS
         max_frame_count = _MAX_INTRA_PIXELS / (reader.size[0] * reader.size[1]) if is_intra else inf
-        return SourceSplitter(reader, position, seconds, max_frame_count)
+        return SourceSplitter(reader, position, seconds, max_frame_count, self._pool.thread_count)
 
     def _wait_for_result(self, future: Future) -> Any:
         """Meanwhile, write the segments that are finished."""

@@ -3,19 +3,20 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from concurrent.futures import Future
+from dataclasses import dataclass, field
 from typing import Any
 
 MAX_RETRIES = 5  # of a task whose worker dies
 
 
+@dataclass(eq=False)
 class WorkerPool(ABC):
     """Any thread may use it."""
 
-    def __init__(self, thread_count: int, uses_gpus: bool, encoder_name: str | None) -> None:
-        self.thread_count = thread_count  # of each worker
-        self.uses_gpus = uses_gpus
-        self.encoder_name = encoder_name  # as `VideoEncoder` takes it
-        self.jobs: list[object] = []  # the renders that share the workers
+    thread_count: int  # of each worker
+    uses_gpus: bool
+    encoder_name: str | None  # as `VideoEncoder` takes it
+    jobs: list[object] = field(default_factory=list)  # the renders that share the workers
 
     @abstractmethod
     def count_workers(self) -> int:

@@ -23,7 +23,7 @@ from brushcam.media.encode.sequence_writer import encode_sequence_frame
 from brushcam.media.journal import StoredPacket
 from brushcam.media.protocols import Chunk
 from brushcam.pipeline.cycle import StyleScheduler
-from brushcam.pipeline.distributed.segments import Segment, SegmentSource
+from brushcam.pipeline.distributed.segments import Segment
 from brushcam.pipeline.distributed.worker_setup import MaskFrames, WorkerSetup
 from brushcam.pipeline.runner import FrameLoop
 
@@ -55,7 +55,7 @@ def track_segment(setup: WorkerSetup, segment: Segment, previous_track: Track) -
     tracker, state = CameraTracker(), _load_state(previous_track.state)
     stream_state = b""
     first_index = max(0, segment.start - 1)  # a cut is detected against the frame before
-    for index, frame in enumerate(segment.read_frames(first_index, options.threads), first_index):
+    for index, frame in enumerate(segment.read_frames(first_index), first_index):
         scheduler.add_frame(frame := frame.to_source_time(setup.time_offset))
         if index == segment.next_stream_start:
             stream_state = state.to_bytes()
@@ -87,8 +87,7 @@ def render_segment(
         stack.callback(logger.removeHandler, handler)
         stack.enter_context(wrap_errors("cannot encode a segment", av.FFmpegError))
         sink = _EncodingSink(setup, segment, stack)
-        source = SegmentSource(segment, setup.options.threads)
-        loop = FrameLoop(source, stylizer, [sink], time_offset=setup.time_offset, on_submit=prepare_frame)
+        loop = FrameLoop(segment, stylizer, [sink], time_offset=setup.time_offset, on_submit=prepare_frame)
         with closing(sink), loop:
             loop.run_to_end()
     warnings = [record.getMessage() for record in handler.buffer]

@@ -31,46 +31,37 @@ _MAX_SEGMENT_BYTES = 1 << 28
 
 class _SequenceFile(NamedTuple):
     timing: FrameTiming
-    path: Path
+    name: str
+    data: bytes
     byte_count: int
 
 
-@dataclass(frozen=True)
-class SequenceExcerpt:
-    files: list[tuple[str, bytes, FrameTiming]]  # the name and the contents of each
-
+class SequenceExcerpt(list[_SequenceFile]):
     def read_frames(self, thread_count: int) -> Iterator[Frame]:
-        for name, data, timing in self.files:
+        for file in self:
             with TemporaryDirectory() as directory:
-                (path := Path(directory, name)).write_bytes(data)
-                frame = read_sequence_frame(path, timing)
+                (path := Path(directory, file.name)).write_bytes(file.data)
+                frame = read_sequence_frame(path, file.timing)
             yield frame
 
 
 @dataclass(frozen=True)
 class Segment:
-    """The indexes are those of the excerpt's frames."""
+    """The `MediaSource` of a segment's stream. The indexes are those of the excerpt's frames."""
 
     excerpt: VideoExcerpt | SequenceExcerpt
     stream_start: int  # the first frame to stylize
     start: int  # the first frame to encode
     next_stream_start: int  # `stop` if no segment follows
     stop: int
-
-    def read_frames(self, first_index: int, thread_count: int | None) -> Iterator[Frame]:
-        return islice(self.excerpt.read_frames(thread_count or 0), first_index, self.stop)
-
-
-@dataclass(frozen=True)
-class SegmentSource:
-    """The `MediaSource` of a segment's stream."""
-
-    segment: Segment
-    thread_count: int | None
+    thread_count: int  # of the decoder
     name = "a segment"
 
+    def read_frames(self, first_index: int) -> Iterator[Frame]:
+        return islice(self.excerpt.read_frames(self.thread_count), first_index, self.stop)
+
     def read_chunks(self) -> Generator[Chunk]:
-        yield from map(Chunk, self.segment.read_frames(self.segment.stream_start, self.thread_count))
+        yield from map(Chunk, self.read_frames(self.stream_start))
 
 
 class SourcePart(NamedTuple):
@@ -80,15 +71,18 @@ class SourcePart(NamedTuple):
     frame_count: int = 0  # to encode
 
 
+@dataclass(eq=False)
 class SourceSplitter:
     """Divides what follows `position`. A `VideoReader` needs a `packet_index`, and then decodes without converting."""
 
-    def __init__(self, reader: Reader, position: Position, segment_seconds: float, max_frame_count: float) -> None:
-        self._reader = reader
-        self._index = reader.packet_index if isinstance(reader, VideoReader) else None
-        self._position = position
-        self._segment_seconds = segment_seconds
-        self._max_frame_count = max_frame_count
+    reader: Reader
+    position: Position
+    segment_seconds: float
+    max_frame_count: float
+    thread_count: int
+
+    def __post_init__(self) -> None:
+        self._index = self.reader.packet_index if isinstance(self.reader, VideoReader) else None
         self._frames: list[Any] = []  # `IndexedFrame` or `_SequenceFile`
         self._stream_start = self._start = 0
         self.error: BrushcamError | None = None  # that ended the source, after the frames that could be read
@@ -100,10 +94,10 @@ class SourceSplitter:
             for frame in self._read_frames():
                 if isinstance(frame, list):
                     packets += frame
-                    if packets and self._position.frame_count and len(self._frames) == self._start:
+                    if packets and self.position.frame_count and len(self._frames) == self._start:
                         yield SourcePart(packets)  # they belong to frames that are already done
                         packets = []
-                elif self._position.frame_count and frame.timing.timestamp <= self._position.timestamp:
+                elif self.position.frame_count and frame.timing.timestamp <= self.position.timestamp:
                     self._frames.append(frame)
                     self._keep_frames(len(self._frames) - 1, len(self._frames))
                     self._stream_start = self._start
@@ -120,15 +114,16 @@ class SourceSplitter:
 
     def _read_frames(self) -> Iterator[Any]:
         """Yield frames, and lists of the other tracks' packets."""
-        reader = self._reader
+        reader = self.reader
         if not isinstance(reader, VideoReader):
             for path, timing in map(reader.describe_frame, reader.numbers):
-                with wrap_errors(f"cannot read {path}"):
-                    byte_count = path.stat().st_size
-                yield _SequenceFile(timing, path, byte_count)
+                if timing.timestamp >= self.position.timestamp:
+                    with wrap_errors(f"cannot read {path}"):
+                        data = path.read_bytes()
+                    yield _SequenceFile(timing, path.name, data, len(data))
             return
         assert self._index
-        reader.skip_to(self._position.timestamp, self._position.is_source_regular)
+        reader.skip_to(self.position.timestamp, self.position.is_source_regular)
         reader.skip_to(inf)
         for chunk in reader.read_chunks():
             yield chunk.packets
@@ -139,8 +134,8 @@ class SourceSplitter:
         """Whether the latest frame starts another segment."""
         frame_count = len(self._frames) - 1 - self._start
         seconds = self._frames[-1].timing.timestamp - self._frames[self._start].timing.timestamp
-        is_large = frame_count >= self._max_frame_count or byte_count >= _MAX_SEGMENT_BYTES
-        return frame_count >= 2 and (seconds >= self._segment_seconds or is_large)
+        is_large = frame_count >= self.max_frame_count or byte_count >= _MAX_SEGMENT_BYTES
+        return frame_count >= 2 and (seconds >= self.segment_seconds or is_large)
 
     def _cut_segment(self, packets: list[av.Packet], has_successor: bool) -> SourcePart:
         timings = [frame.timing for frame in self._frames]
@@ -148,8 +143,8 @@ class SourceSplitter:
         if has_successor:
             overlap_count = sum(timings[stop].timestamp - timing.timestamp <= OVERLAP_SECONDS for timing in timings) - 1
             next_stream_start -= min(max(overlap_count, 1), (stop - self._start) // 2)
-        excerpt = self._index.create_excerpt(self._frames) if self._index else _read_files(self._frames)
-        segment = Segment(excerpt, self._stream_start, self._start, next_stream_start, stop)
+        excerpt = self._index.create_excerpt(self._frames) if self._index else SequenceExcerpt(self._frames)
+        segment = Segment(excerpt, self._stream_start, self._start, next_stream_start, stop, self.thread_count)
         if has_successor:
             self._keep_frames(next_stream_start, stop)
         return SourcePart(packets, segment, timings[segment.stream_start : stop], stop - segment.start)
@@ -161,8 +156,3 @@ class SourceSplitter:
         self._stream_start, self._start = stream_start - dropped_count, start - dropped_count
         if self._index:
             self._index.release_before(self._frames[0])
-
-
-def _read_files(files: Sequence[_SequenceFile]) -> SequenceExcerpt:
-    with wrap_errors(f"cannot read the files in {files[0].path.parent}"):
-        return SequenceExcerpt([(file.path.name, file.path.read_bytes(), file.timing) for file in files])

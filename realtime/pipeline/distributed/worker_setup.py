@@ -6,7 +6,6 @@ import socket
 from collections.abc import Callable, Mapping, Sequence
 from compression import zstd
 from dataclasses import dataclass, replace
-from fractions import Fraction
 from functools import cache, lru_cache, partial
 from pathlib import Path, PurePath
 from tempfile import TemporaryDirectory
@@ -28,12 +27,11 @@ from brushcam.models.directory import BUNDLED_DIRECTORY, DEFAULT_MODEL
 from brushcam.models.protocol import StyleModel
 from brushcam.pipeline.checkpoint.fingerprint import describe_value
 from brushcam.pipeline.outputs import Render, Writer
-from brushcam.pipeline.request import VideoRequest
 from brushcam.styles.settings import needs_segmentation
 from brushcam.styles.style import NO_STYLE
 from brushcam.styles.timeline import StyleTimeline
 
-type MaskFrames = dict[float, tuple[tuple[int, ...], bytes]]  # the shape and the compressed levels, by timestamp
+type MaskFrames = dict[float, bytes]  # the levels, pickled and compressed, by timestamp
 
 _DEVELOPMENT_PACKAGES = ("export", "training", "benchmarks")  # elsewhere in an editable install; no render uses them
 
@@ -43,17 +41,14 @@ class WorkerSetup:
 
     def __init__(self, render: Render, writer: Writer, thread_count: int) -> None:
         stylizer, path = render.stylizer, render.stylizer.model.manifest.path
-        self.request: VideoRequest = replace(render.request, source="", output=Path(render.request.output).name)
-        self.time_offset: Fraction = render.reader.timeline.start
+        self.request = replace(render.request, source="", output=Path(render.request.output).name)
+        self.time_offset = render.reader.timeline.start
         self.options = replace(stylizer.runtime_options, threads=thread_count)
         model_name = path.name if path.parent == BUNDLED_DIRECTORY else str(path.resolve())  # which each worker has
         self._model = model_name, describe_value(stylizer.model)
         has_segmenter = any(map(needs_segmentation, list_setting_fields(stylizer)))
         self._segmenter = stylizer.segmenter.load_model() if has_segmenter else None
-        pickler = pickle.Pickler(buffer := io.BytesIO())
-        pickler.persistent_id = _Externalizer(stylizer)  # type: ignore[method-assign]
-        pickler.dump((stylizer.timeline.final_settings, stylizer.timeline.schedule))
-        self._timeline = buffer.getvalue()
+        self._timeline = _pickle_timeline(stylizer)
         self.create_encoder: Callable[..., VideoEncoder] | None = None  # takes a container; None for a sequence
         if isinstance(writer, JournaledWriter):
             encoder = writer.encoder
@@ -92,22 +87,24 @@ class WorkerSetup:
         return stylizer
 
 
-class _Externalizer:
-    """The `persistent_id` of what belongs to this process: open models, open video masks, and paths."""
+def _pickle_timeline(stylizer: Stylizer) -> bytes:
+    """What belongs to this process is replaced: open models, open video masks, and paths."""
+    video_masks, tuned_files = list_video_masks(stylizer), {id(stylizer.model): b""}
 
-    def __init__(self, stylizer: Stylizer) -> None:
-        self._video_masks = list_video_masks(stylizer)
-        self._tuned_files = {id(stylizer.model): b""}
-
-    def __call__(self, value: Any) -> tuple[str, Any] | None:
+    def identify_object(value: Any) -> tuple[str, Any] | None:
         if isinstance(value, VideoMask):
-            return "mask", self._video_masks.index(value)
+            return "mask", video_masks.index(value)
         if not isinstance(value, StyleModel):
             return ("path", None) if isinstance(value, PurePath) else None
-        if id(value) not in self._tuned_files:
+        if id(value) not in tuned_files:
             path = value.manifest.path.resolve()
-            self._tuned_files[id(value)] = pickle.dumps((str(path), replace(read_tuned_file(path), path=Path())))
-        return "model", self._tuned_files[id(value)]
+            tuned_files[id(value)] = pickle.dumps((str(path), replace(read_tuned_file(path), path=Path())))
+        return "model", tuned_files[id(value)]
+
+    pickler = pickle.Pickler(buffer := io.BytesIO())
+    pickler.persistent_id = identify_object  # type: ignore[method-assign]
+    pickler.dump((stylizer.timeline.final_settings, stylizer.timeline.schedule))
+    return buffer.getvalue()
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,12 +115,11 @@ class _RecordedMask:
     files: tuple[Path, ...] = ()
 
     def get_mask(self, frame: Frame) -> np.ndarray:
-        shape, data = self.frames[float(frame.timestamp)]
-        return np.frombuffer(zstd.decompress(data), np.uint8).reshape(shape)
+        return pickle.loads(zstd.decompress(self.frames[float(frame.timestamp)]))
 
 
-def compress_mask(levels: np.ndarray) -> tuple[tuple[int, ...], bytes]:
-    return levels.shape, zstd.compress(levels.tobytes(), 1)
+def compress_mask(levels: np.ndarray) -> bytes:
+    return zstd.compress(pickle.dumps(levels), 1)
 
 
 def list_setting_fields(stylizer: Stylizer) -> list[Mapping[str, Any]]:
