@@ -2,12 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from functools import partial
 from statistics import fmean
 
 import cv2
 import numpy as np
 import torch
+from skimage.metrics import structural_similarity
 from torch import Tensor
 
 from brushcam.benchmarks import Pairs, Row, StylizerFactory
@@ -47,12 +47,9 @@ def measure_quality(factories: Mapping[str, StylizerFactory], image_pairs: Pairs
 
 def compute_ssim(first: np.ndarray, second: np.ndarray) -> float:
     """Return the structural similarity of the luminance of two uint8 RGB images (Wang et al., 2004)."""
-    blur_image = partial(cv2.GaussianBlur, ksize=(11, 11), sigmaX=1.5)
-    x, y = (cv2.cvtColor(image, cv2.COLOR_RGB2GRAY).astype(float) for image in (first, second))
-    product, squares = blur_image(x) * blur_image(y), blur_image(x) ** 2 + blur_image(y) ** 2
-    luminance_term = (2 * product + 2.55**2) / (squares + 2.55**2)
-    structure_term = (2 * (blur_image(x * y) - product) + 7.65**2) / (blur_image(x * x + y * y) - squares + 7.65**2)
-    return float(np.mean(luminance_term * structure_term))
+    gray_images = (cv2.cvtColor(image, cv2.COLOR_RGB2GRAY) for image in (first, second))
+    _, similarities = structural_similarity(*gray_images, gaussian_weights=True, use_sample_covariance=False, full=True)
+    return float(similarities.mean())
 
 
 def _compute_gap(output: Iterable[Tensor], content: Iterable[Tensor], style: Iterable[Tensor]) -> float:
