@@ -27,7 +27,7 @@ pytestmark = pytest.mark.usefixtures("fake_model")
         (["video", "a.mp4", "--start", "soon"], "is not a time"),
         (["video", "a.mp4", "--start", "1e300"], "--start"),
         (["video", "a.mp4", "--start", "nan"], "--start"),
-        (["video", "a.mp4", "-o", "b.mp4", "--duration", "0"], "--duration"),
+        (["video", "painting.png", "-o", "b.mp4", "--duration", "0"], "--duration"),
         (["video", "a.mp4", "--alpha", "nan"], "--alpha"),
         (["video", "a.mp4", "--precision", "int8", "--backend", "torch"], "--backend"),
         (["unknown"], "No such command"),
