@@ -38,6 +38,7 @@ def pytest_configure(config):
 def pytest_collection_modifyitems(items):
     ranks = {f"test_{name}": rank for rank, name in enumerate(SLOW_MODULES)}
     items.sort(key=lambda item: ranks.get(item.path.stem, len(ranks)))
+    gc.freeze()  # each `VideoReader` runs the collector, which would otherwise scan every imported module
 
 
 def pytest_collection_finish():

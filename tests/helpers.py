@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import resource
 import shutil
 import subprocess
@@ -9,6 +10,7 @@ import sys
 import time
 from contextlib import contextmanager
 from fractions import Fraction
+from functools import lru_cache
 from pathlib import Path
 
 import av
@@ -112,10 +114,20 @@ def _retime_packets(packets, milliseconds):
 
 
 def probe_media(path, *options):
-    require_program("ffprobe")
     arguments = options or ("-show_streams", "-show_format", "-show_chapters")
+    return json.loads(_run_ffprobe(str(path), arguments, _identify_file(path)))
+
+
+def _identify_file(path):
+    """A cache key that changes with the contents. It is unique for anything but a regular file."""
+    return hash(Path(path).read_bytes()) if Path(path).is_file() else object()
+
+
+@lru_cache(16)
+def _run_ffprobe(path, arguments, cache_key):
+    require_program("ffprobe")
     command = ["ffprobe", "-v", "quiet", "-of", "json", *arguments, f"file:{path}"]
-    return json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
+    return subprocess.run(command, capture_output=True, check=True).stdout
 
 
 def list_streams(path, kind):
@@ -123,14 +135,24 @@ def list_streams(path, kind):
 
 
 def read_timestamps(path, stream="v:0"):
-    report = probe_media(path, "-select_streams", stream, "-show_entries", "frame=best_effort_timestamp_time")
-    return np.array([float(frame.get("best_effort_timestamp_time", "nan")) for frame in report["frames"]])
+    report = probe_media(path, "-show_entries", "stream=index,codec_type:frame=stream_index,best_effort_timestamp_time")
+    index = [item["index"] for item in report["streams"] if item["codec_type"][0] == stream[0]][int(stream[2:])]
+    frames = (frame for frame in report["frames"] if frame.get("stream_index") == index)
+    return np.array([float(frame.get("best_effort_timestamp_time", "nan")) for frame in frames])
 
 
 def decode_frames(path):
-    video = list_streams(path, "video")[0]
-    raw = run_ffmpeg("-i", Path(path), "-map 0:v:0 -vsync passthrough -pix_fmt rgb24 -f rawvideo -")
-    return np.frombuffer(raw, np.uint8).reshape(-1, video["height"], video["width"], 3)
+    """Return a read-only NxHxWx3 array."""
+    return _decode_frames(Path(path), _identify_file(path))
+
+
+@lru_cache(4)
+def _decode_frames(path, cache_key):
+    data = run_ffmpeg("-i", path, "-map 0:v:0 -vsync passthrough -pix_fmt rgb24 -c:v ppm -f image2pipe -")
+    header = re.match(rb"P6\n(\d+) (\d+)\n255\n", data)
+    width, height = map(int, header.groups())
+    files = np.frombuffer(data, np.uint8).reshape(-1, header.end() + width * height * 3)
+    return files[:, header.end() :].reshape(-1, height, width, 3)
 
 
 def find_beep_time(path, track=0):

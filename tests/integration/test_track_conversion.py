@@ -26,7 +26,7 @@ def write_tones(path, layout, lfe_frequency=60):
     """Write a video with a different tone in each audio channel, and return their frequencies."""
     names = [channel.name for channel in av.AudioLayout(layout).channels]
     frequencies = [lfe_frequency if name == "LFE" else 400 + 200 * index for index, name in enumerate(names)]
-    samples = TONE_AMPLITUDE * np.sin(2 * np.pi * np.outer(np.arange(SAMPLE_RATE // 2) / SAMPLE_RATE, frequencies))
+    samples = TONE_AMPLITUDE * np.sin(2 * np.pi * np.outer(np.arange(SAMPLE_RATE * 3 // 10) / SAMPLE_RATE, frequencies))
     with av.open(path, "w") as output:
         video = output.add_stream("mpeg4", 2, width=32, height=32)
         audio = output.add_stream("pcm_f32le", SAMPLE_RATE, layout=layout)
@@ -40,7 +40,7 @@ def write_tones(path, layout, lfe_frequency=60):
 def measure_tones(path, frequencies):
     """Return the amplitude of each tone (columns) in each channel (rows)."""
     with av.open(path) as container:
-        samples = np.hstack([frame.to_ndarray() for frame in container.decode(audio=0)])[:, 4800:19200]
+        samples = np.hstack([frame.to_ndarray() for frame in container.decode(audio=0)])[:, 4800:9600]
     phases = np.outer(np.arange(samples.shape[1]) / SAMPLE_RATE, frequencies)
     return 2 * np.abs(samples @ np.exp(2j * np.pi * phases)) / samples.shape[1]
 

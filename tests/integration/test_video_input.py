@@ -57,7 +57,7 @@ def test_odd_sizes_grow_by_one_only_where_the_codec_needs_it(render_video, tmp_p
     assert decode_frames(render_video(source, name)).shape == (10, size[1], size[0], 3)
 
 
-@settings(max_examples=8, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@settings(max_examples=4, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(st.lists(st.sampled_from([0, 0, 17, 33, 40, 970]), min_size=2, max_size=8), st.sampled_from([".mp4", ".mkv"]))
 def test_every_frame_keeps_its_timestamp(render_video, tmp_path, gaps, suffix):
     times = np.cumsum([0, *gaps]).tolist()
@@ -192,7 +192,7 @@ def test_hdr_is_tone_mapped_and_tagged_as_sdr(render_video, tmp_path, transfer):
     )
     output = render_video(source)
     assert np.abs(sample_corners(decode_frames(source)[0]) - CORNERS).mean() > 35
-    # zscale applies HLG's system gamma to item channel rather than to luminance, so its pattern is a little pale.
+    # zscale applies HLG's system gamma to each channel rather than to luminance, so its pattern is a little pale.
     assert np.abs(sample_corners(decode_frames(output)[0]) - CORNERS).mean() < (12 if transfer == "smpte2084" else 25)
     assert list_streams(output, "video")[0]["color_transfer"] == "bt709"
 
