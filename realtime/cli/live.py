@@ -139,7 +139,7 @@ def live(
     input_files = [get_input_file(source), *stylizer.files]
     record_path = Path(record) if record and record != PIPE else None
     if record_path:
-        container, _ = choose_format(record_path.suffix, None, DEFAULT_QUALITY, is_live=True)
+        container = choose_format(record_path.suffix, None, DEFAULT_QUALITY, is_live=True)
         if session["microphone"] and not container.audio_encoder:
             raise BrushcamError(f"{record_path.suffix} cannot hold sound: record to .mp4, or omit --mic")
         check_output(record_path, overwrite, input_files)

@@ -5,7 +5,7 @@ import re
 import stat
 import sys
 from collections.abc import Collection, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from itertools import chain, count
 from pathlib import Path
 from typing import Literal
@@ -188,12 +188,9 @@ def sync_descriptor(descriptor: int) -> None:
 
 def sync_directory(path: Path) -> None:
     """Make the renames in `path` survive a power cut. Windows and some network file systems have no such call."""
-    with suppress(OSError):
-        descriptor = os.open(path, os.O_RDONLY)
-        try:
-            sync_descriptor(descriptor)
-        finally:
-            os.close(descriptor)
+    with suppress(OSError), ExitStack() as stack:
+        stack.callback(os.close, descriptor := os.open(path, os.O_RDONLY))
+        sync_descriptor(descriptor)
 
 
 @contextmanager

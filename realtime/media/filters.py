@@ -33,5 +33,6 @@ def format_video_source(frame: av.VideoFrame, time_base: object) -> str:
 
 
 def wrap_image(image: np.ndarray) -> av.VideoFrame:
-    """`image` is HxWx3 or HxWx4 uint8."""
-    return av.VideoFrame.from_numpy_buffer(np.ascontiguousarray(image), "rgba" if image.shape[2] == 4 else "rgb24")
+    """`image` is HxWx3 or HxWx4, uint8 or uint16."""
+    formats = ("rgb24", "rgba") if image.dtype == np.uint8 else ("rgb48le", "rgba64le")
+    return av.VideoFrame.from_numpy_buffer(np.ascontiguousarray(image), formats[image.shape[2] == 4])

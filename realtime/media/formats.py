@@ -27,51 +27,28 @@ class Container:
     copied_subtitles: tuple[str, ...] = ()
     subtitle_encoder: str | None = None
     alpha_codecs: tuple[str, ...] = ()  # those that keep alpha here; the first is the default for a source with alpha
-    has_timecode: bool = False
-    is_animation: bool = False  # its encoder writes the file's structure, so a second encoder cannot continue it
+
+    @property
+    def is_animation(self) -> bool:
+        """Its encoder writes the file's structure, so a second encoder cannot continue it. It holds only frames."""
+        return self.audio_encoder is None
 
 
 _LOSSLESS = ("alac", "pcm_s16le", "pcm_s16be", "pcm_s24le", "pcm_s24be")
-_MATROSKA_AUDIO = ("aac", "mp3", "mp2", "ac3", "eac3", "dts", "truehd", "opus", "vorbis", "flac", *_LOSSLESS)
-_MATROSKA_SUBTITLES = ("subrip", "ass", "webvtt", "hdmv_pgs_subtitle", "dvd_subtitle", "dvb_subtitle")
-_MP4 = Container(
-    "mp4", ("h264", "hevc", "av1", "vp9"), ("aac", "mp3"), "aac", ("mov_text",), "mov_text", has_timecode=True
-)
+_MKV_AUDIO = ("aac", "mp3", "mp2", "ac3", "eac3", "dts", "truehd", "opus", "vorbis", "flac", *_LOSSLESS)
+_MKV_SUBTITLES = ("subrip", "ass", "webvtt", "hdmv_pgs_subtitle", "dvd_subtitle", "dvb_subtitle")
+_MOV_CODECS = ("h264", "hevc", *PRORES_CODECS)
+_MOV_AUDIO = ("aac", "ac3", *_LOSSLESS)
+_ALPHA_CODECS = ("ffv1", "vp9", "prores4444")
+_MP4 = Container("mp4", ("h264", "hevc", "av1", "vp9"), ("aac", "mp3"), "aac", ("mov_text",), "mov_text")
 CONTAINERS = {
     ".mp4": _MP4,
     ".m4v": _MP4,
-    ".mov": Container(
-        "mov",
-        ("h264", "hevc", "prores", "prores4444"),
-        ("aac", "ac3", *_LOSSLESS),
-        "aac",
-        ("mov_text",),
-        "mov_text",
-        alpha_codecs=("prores4444",),
-        has_timecode=True,
-    ),
-    ".mkv": Container(
-        "matroska",
-        get_args(Codec),
-        _MATROSKA_AUDIO,
-        "aac",
-        _MATROSKA_SUBTITLES,
-        "subrip",
-        alpha_codecs=("ffv1", "vp9", "prores4444"),
-        has_timecode=True,
-    ),
-    ".webm": Container(
-        "webm",
-        ("vp9", "av1"),
-        ("opus", "vorbis"),
-        "libopus",
-        ("webvtt",),
-        "webvtt",
-        alpha_codecs=("vp9",),
-        has_timecode=True,
-    ),
-    ".gif": Container("gif", ("gif",), alpha_codecs=("gif",), is_animation=True),
-    ".webp": Container("webp", ("webp",), alpha_codecs=("webp",), is_animation=True),
+    ".mov": Container("mov", _MOV_CODECS, _MOV_AUDIO, "aac", ("mov_text",), "mov_text", ("prores4444",)),
+    ".mkv": Container("matroska", get_args(Codec), _MKV_AUDIO, "aac", _MKV_SUBTITLES, "subrip", _ALPHA_CODECS),
+    ".webm": Container("webm", ("vp9", "av1"), ("opus", "vorbis"), "libopus", ("webvtt",), "webvtt", ("vp9",)),
+    ".gif": Container("gif", ("gif",), alpha_codecs=("gif",)),
+    ".webp": Container("webp", ("webp",), alpha_codecs=("webp",)),
 }
 WRITABLE_SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".avif", ".tif", ".tiff", ".bmp")  # of images
 _READ_ONLY_SUFFIXES = ".avi .ts .mts .m2ts .mpg .mpeg .vob .wmv .flv .3gp .3g2 .divx .asf .ogv .mxf .dv".split()
@@ -149,8 +126,8 @@ def choose_encoder_options(
     return options
 
 
-def choose_format(suffix: str, codec: str | None, quality: int, is_live: bool = False) -> tuple[Container, str]:
-    """Return the container and the codec. Raises `InvalidArgumentError` for an unsupported value."""
+def choose_format(suffix: str, codec: str | None, quality: int, is_live: bool = False) -> Container:
+    """Return the container of `suffix`. Raises `InvalidArgumentError` for an unsupported value."""
     container = CONTAINERS.get(suffix.lower())
     if container is None:
         message = f"the name of a video output must end in {', '.join(CONTAINERS)}, not {suffix!r}"
@@ -164,7 +141,7 @@ def choose_format(suffix: str, codec: str | None, quality: int, is_live: bool = 
             f"{suffix} cannot hold codec {codec!r}: it supports {', '.join(container.codecs)}", "codec"
         )
     check_number("quality", quality, 0, MAX_QUALITY)
-    return container, codec or container.codecs[0]
+    return container
 
 
 def choose_codec(container: Container, codec: str | None, source_codec: str | None, has_alpha: bool) -> str:

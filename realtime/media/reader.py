@@ -5,12 +5,12 @@ import io
 import re
 from collections import deque
 from collections.abc import Generator, Iterator
-from contextlib import ExitStack, suppress
+from contextlib import AbstractContextManager, ExitStack, suppress
 from fractions import Fraction
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import av
 import numpy as np
@@ -25,7 +25,7 @@ from brushcam.media.decode.clock_jumps import ClockJumpRemover
 from brushcam.media.decode.decoders import choose_decoder, find_accelerator
 from brushcam.media.decode.display import DisplayConverter, read_geometry
 from brushcam.media.decode.excerpts import PacketIndex
-from brushcam.media.decode.seeking import GopSkipper, seek_by_demuxing
+from brushcam.media.decode.seeking import GopSkipper
 from brushcam.media.formats import MAX_FRAME_PIXELS, check_pixel_count
 from brushcam.media.images.animation import ANIMATION_DEMUXERS, read_play_count
 from brushcam.media.integrity.damage import DamageDetector
@@ -43,7 +43,7 @@ _MAX_TIMESTAMP_CORRECTION = Fraction(1, 2)  # seconds; a larger one may also mov
 _PATTERN_LIKE_PATH = re.compile(r".*[%*?{].*\.(gif|webp|png|avif|jpe?g|bmp|tiff?|exr)", re.IGNORECASE | re.DOTALL)
 
 
-class VideoReader:
+class VideoReader(AbstractContextManager["VideoReader"]):
     """The `MediaSource` for a file, a URL or `-`. `start` and `duration` are in seconds.
 
     With `is_preview` it decodes as little as it can before `start`, and may miss that frame and earlier packets.
@@ -81,7 +81,8 @@ class VideoReader:
         with ExitStack() as stack:
             self.container = stack.enter_context(self._open_container(source, device))
             self._open_stream(start, duration)
-            self._packets = self._seek_packets(0 if is_preview else _SEEK_MARGIN_SECONDS, can_seek)
+            if can_seek and self.path and self.path.is_file():
+                self._seek_keyframe(0 if is_preview else _SEEK_MARGIN_SECONDS)
             self._decoder_generator: Any = self._decode_chunks()
             leading_chunks: list[Chunk] = []
             for chunk in self._decoder_generator:
@@ -94,9 +95,6 @@ class VideoReader:
         self.size: Size = chunk.frame.size
         self._chunks = chain(leading_chunks, self._decoder_generator)
 
-    def __enter__(self) -> Self:
-        return self
-
     def __exit__(self, *exception_info: object) -> None:
         # Closing under a thread that is blocked in a read would crash; the collector closes it in that case.
         if not self._decoder_generator.gi_running:
@@ -106,7 +104,11 @@ class VideoReader:
     @cached_property
     def has_alpha(self) -> bool:
         """Whether any frame may be transparent. An animation always decodes with an alpha channel, so it is scanned."""
-        return self.has_alpha_channel and (not self._animation_path or has_transparent_frame(self._animation_path))
+        if not (self.has_alpha_channel and self._animation_path):
+            return self.has_alpha_channel
+        with suppress(BrushcamError), VideoReader(self._animation_path) as reader:  # `self` reports any damage
+            return any(frame.alpha is not None for frame in reader.read_frames())
+        return False
 
     @property
     def is_regular(self) -> bool:
@@ -121,7 +123,7 @@ class VideoReader:
         """
         self._skip_timestamp = timestamp
         if is_regular and not self._animation_path:
-            self._gop_skipper = GopSkipper(self.timeline.origin + timestamp - _SEEK_MARGIN_SECONDS)
+            self._gop_skipper = GopSkipper(self.stream, self.timeline.origin + timestamp - _SEEK_MARGIN_SECONDS)
 
     def read_chunks(self) -> Generator[Chunk]:
         """Raises at the end, after all that could be read, if the file was damaged or truncated."""
@@ -188,18 +190,14 @@ class VideoReader:
             raise BrushcamError(f"{self.name} uses a video codec that cannot be decoded")
         return chosen
 
-    def _seek_packets(self, margin_seconds: int, can_seek: bool) -> Iterator[av.Packet]:
-        """Return the packets from a keyframe before the start, or all of them, on a clock with no jumps."""
+    def _seek_keyframe(self, margin_seconds: int) -> None:
+        """Begin decoding at least `margin_seconds` before the start."""
         time = self.timeline.origin - margin_seconds
-        can_seek = can_seek and self.timeline.start > margin_seconds and bool(self.path and self.path.is_file())
-        packets = self.container.demux()
-        if self._may_jump:  # a time depends on every jump before it
-            packets = ClockJumpRemover(self.stream, self.frame_rate).shift_packets(packets)
-            packets = seek_by_demuxing(packets, self.stream, time) if can_seek else packets
-        elif can_seek:
+        if self.timeline.start > margin_seconds and self._may_jump:  # a time depends on every jump before it
+            self._gop_skipper = GopSkipper(self.stream, time)
+        elif self.timeline.start > margin_seconds:
             with wrap_errors(f"cannot seek in {self.name}", av.FFmpegError):
                 self.container.seek(int(time * av.time_base))
-        return packets
 
     def _decode_chunks(self) -> Iterator[Chunk]:
         timeline, display = self.timeline, self.display
@@ -262,8 +260,11 @@ class VideoReader:
 
     def _decode_packets(self) -> Iterator[av.VideoFrame | av.Packet]:
         """Yield the video's frames, and the packets of the audio and the subtitles."""
+        packets = self.container.demux()
+        if self._may_jump:
+            packets = ClockJumpRemover(self.stream, self.frame_rate).shift_packets(packets)
         try:
-            for packet in self._packets:
+            for packet in packets:
                 self._damage.add_packet(packet)
                 if packet.stream is self.stream:
                     selected = self._gop_skipper.select_packets(packet) if self._gop_skipper else [packet]
@@ -312,13 +313,6 @@ class VideoReader:
         while frame.dts is not None and len(timestamps) > next_index and timestamps[next_index] <= frame.dts:
             timestamps.popleft()  # a chunk that gave no frame
         return timestamps.popleft() if timestamps else None
-
-
-def has_transparent_frame(path: Path) -> bool:
-    """Decodes up to the first transparent frame. Damage is left for the caller's own reader to report."""
-    with suppress(BrushcamError), VideoReader(path) as reader:
-        return reader.has_alpha_channel and any(frame.alpha is not None for frame in reader.read_frames())
-    return False
 
 
 def is_decodable(path: Path) -> bool:

@@ -2,11 +2,11 @@
 
 import logging
 from collections.abc import Generator, Iterator
+from contextlib import AbstractContextManager
 from fractions import Fraction
 from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
-from typing import Self
 
 from brushcam.core.errors import BrushcamError, InvalidArgumentError
 from brushcam.core.files import PathLike
@@ -28,7 +28,7 @@ _MAX_LISTED_GAPS = 8
 logger = logging.getLogger(__name__)
 
 
-class SequenceReader:
+class SequenceReader(AbstractContextManager["SequenceReader"]):
     """The `MediaSource` for `pattern`. `start` and `duration` are in seconds.
 
     A file's number sets its timestamp, so the frame before a gap lasts until the next file. The constructor decodes
@@ -64,9 +64,6 @@ class SequenceReader:
         if gaps:
             remainder = f" and {len(gaps) - _MAX_LISTED_GAPS} more gaps" if gaps[_MAX_LISTED_GAPS:] else ""
             logger.warning("%s: missing frame numbers: %s%s", self.name, ", ".join(gaps[:_MAX_LISTED_GAPS]), remainder)
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *exception_info: object) -> None:
         """No file stays open between frames."""

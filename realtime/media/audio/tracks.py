@@ -4,6 +4,7 @@ import logging
 import re
 from collections.abc import Callable, Iterator
 from fractions import Fraction
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -76,13 +77,10 @@ class ReencodedAudioTrack(Track):
             logger.warning("audio with %d channels is mixed down to %s", source.cctx.channels, layout.name)
         bit_rate = min(96_000, 3 * rate) * min(source.cctx.channels, layout.nb_channels)
         stream = output.add_stream(encoder, rate, layout=layout.name, bit_rate=bit_rate)
-        assert isinstance(stream, av.AudioStream) and stream.cctx.format
+        assert isinstance(stream, av.AudioStream)
         super().__init__(stream)
         self._decoder = source.cctx
         self._encoder = stream.cctx
-        self._target_filter = (
-            f"aformat=sample_fmts={stream.cctx.format.name}:sample_rates={rate}:channel_layouts={layout.name}"
-        )
         self._source_filter = ""
         self._chain: FilterChain | None = None
         self._time_base = to_fraction(source.time_base)
@@ -94,17 +92,12 @@ class ReencodedAudioTrack(Track):
             decoded = []  # the resampler fills the gap with silence
         for frame in decoded:
             layout = format_layout(frame.layout)
-            source = f"sample_rate={frame.rate}:sample_fmt={frame.format.name}:channel_layout={layout}"
+            source = f"abuffer={self._time_base}:{frame.rate}:{frame.format.name}:{layout}"
             if self._chain is None or source != self._source_filter:
                 yield from self._encode_frame(None)
-                filters = (
-                    f"abuffer={source}:time_base={self._time_base}",
-                    format_pan_filter(self._correct_layout(frame.layout), self._encoder.layout),
-                    "aresample=async=1",
-                    self._target_filter,
-                    "abuffersink",
-                )
-                self._chain = FilterChain(*filters)
+                pan_filter = format_pan_filter(self._correct_layout(frame.layout), self._encoder.layout)
+                resample_filter = f"aresample={self._encoder.rate}:async=1"  # the encoder converts the sample format
+                self._chain = FilterChain(source, pan_filter, resample_filter, "abuffersink")
                 self._source_filter = source
             yield from self._encode_frame(frame)
         if packet is None:
@@ -178,20 +171,11 @@ def _add_default_style(header: bytes) -> bytes:
     return decoder.subtitle_header or header
 
 
-class CueFilter:
-    """Rejects cues with coordinates in the tracks that are kept: a pipe or a URL cannot be probed in advance."""
-
-    def __init__(self, source_name: str) -> None:
-        self._source_name = source_name
-        self._has_warned = False
-
-    def accepts_packet(self, packet: av.Packet) -> bool:
-        if not contains_coordinates(bytes(packet)):
-            return True
-        if not self._has_warned:
-            logger.warning("%s: not copied: subtitle cues with GPS coordinates%s", self._source_name, _LOCATION_HINT)
-            self._has_warned = True
-        return False
+def _accepts_cue(packet: av.Packet, warn: Callable[[], None]) -> bool:
+    """Reject cues with coordinates in the tracks that are kept: a pipe or a URL cannot be probed in advance."""
+    if has_coordinates := contains_coordinates(bytes(packet)):
+        warn()
+    return not has_coordinates
 
 
 def add_tracks(
@@ -200,14 +184,15 @@ def add_tracks(
     """Return the output's tracks by their index in `source`. Logs a warning that lists what is omitted."""
     tracks = {}
     omitted = []
-    cue_filter = CueFilter(source.name)
+    message = f"{source.name}: not copied: subtitle cues with GPS coordinates{_LOCATION_HINT}"
+    warn_once = cache(lambda: logger.warning("%s", message))
     location_indexes: set[int] = set()
     if not keep_location and source.container.streams.subtitles and source.path and source.path.is_file():
         location_indexes = find_location_tracks(source.path) if container.subtitle_encoder else set()
     for stream in source.container.streams:
         if stream is source.stream or (isinstance(stream, av.AudioStream) and stream.cctx and not stream.cctx.rate):
             continue  # a broadcast may declare audio that has no packets
-        if stream.type == "data" and "timecode" in stream.metadata and container.has_timecode:
+        if stream.type == "data" and "timecode" in stream.metadata and not container.is_animation:
             continue  # the muxer creates it from the video stream's tag
         if stream.index in location_indexes:
             omitted.append(f"subtitles with GPS coordinates{_LOCATION_HINT}")
@@ -218,7 +203,7 @@ def add_tracks(
                 omitted.append(f"the attachment {stream.metadata.get('filename')}{_LOCATION_HINT}")
         elif track := _add_track(output, container, stream, source.path):
             if isinstance(stream, SubtitleStream) and not keep_location:
-                track.accepts_packet = cue_filter.accepts_packet
+                track.accepts_packet = partial(_accepts_cue, warn=warn_once)
             tags = track.stream.metadata
             tags.clear()
             tags.update(_filter_tags(stream.metadata, keep_location))

@@ -38,9 +38,9 @@ def read_geometry(stream: av.VideoStream) -> DisplayGeometry:
 
 
 def convert_to_srgb(image: np.ndarray, primaries: int, transfer: int) -> np.ndarray:
-    """Convert HxWx3 or HxWx4 uint8 as a video frame with these ITU-T H.273 color tags would be."""
+    """Convert HxWx3 or HxWx4 uint8 or uint16 to uint8, like a video frame with these ITU-T H.273 color tags."""
     if transfer not in (PQ, HLG) and primaries not in _WIDE_PRIMARIES:
-        return image
+        return image if image.dtype == np.uint8 else (image >> 8).astype(np.uint8)
     frame = wrap_image(image)
     frame.color_primaries, frame.color_trc = primaries, transfer
     return next(DisplayConverter(DisplayGeometry(1, None, (0, 0, 0, 0), None)).convert_frame(frame))

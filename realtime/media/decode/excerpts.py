@@ -20,7 +20,6 @@ from brushcam.media.timeline import FrameTiming
 
 _MAX_GOP_BYTES = 1 << 30
 _REFRESH_KEYFRAME_COUNT = 4  # that a decoder may need before its image is complete, if they are not intra frames
-_SERIAL_ADVICE = "omit workers and cluster"
 
 
 class IndexedFrame(NamedTuple):
@@ -62,9 +61,7 @@ class VideoExcerpt:
                     if not remaining:
                         return
         seconds = float(remaining[0].timing.timestamp)
-        raise BrushcamError(
-            f"the frame at {seconds:g} s cannot be decoded from a keyframe: {_SERIAL_ADVICE}", "workers", "cluster"
-        )
+        raise _create_error(f"the frame at {seconds:g} s cannot be decoded from a keyframe")
 
     def _decode_packets(self, first_number: int, thread_count: int) -> Iterator[av.VideoFrame]:
         options = {"copy_opaque": True, "thread_type": "AUTO", "thread_count": thread_count}
@@ -108,17 +105,12 @@ class PacketIndex:
         self._new_byte_count += packet.size
         self._gop_byte_count = packet.size + (0 if packet.is_keyframe else self._gop_byte_count)
         if self._gop_byte_count > _MAX_GOP_BYTES:
-            raise BrushcamError(
-                f"the input has over {_MAX_GOP_BYTES >> 20} MiB between keyframes: {_SERIAL_ADVICE}",
-                "workers",
-                "cluster",
-            )
+            raise _create_error(f"the input has over {_MAX_GOP_BYTES >> 20} MiB between keyframes")
 
     def add_frame(self, frame: av.VideoFrame) -> None:
         """Call for every decoded frame."""
         self._packet_number = number = _get_packet_number(frame)
-        is_new = number is not None and number > self._keyframe_numbers[-1]
-        if number is not None and is_new and self._packets[number - self._first_number].is_keyframe:
+        if number and number > self._keyframe_numbers[-1] and self._packets[number - self._first_number].is_keyframe:
             kept_count = 1 if frame.pict_type == PictureType.I else _REFRESH_KEYFRAME_COUNT
             self._keyframe_numbers = *self._keyframe_numbers[-kept_count:], number
             if not self._has_selected_frame:
@@ -146,6 +138,10 @@ class PacketIndex:
         while self._first_number < first_kept_number:
             self._packets.popleft()
             self._first_number += 1
+
+
+def _create_error(cause: str) -> BrushcamError:
+    return BrushcamError(f"{cause}: omit workers and cluster", "workers", "cluster")
 
 
 def _get_packet_number(frame: av.VideoFrame) -> int | None:

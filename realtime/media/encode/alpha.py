@@ -2,8 +2,7 @@
 
 import logging
 from dataclasses import replace
-
-import cv2
+from functools import cache
 
 from brushcam.core.frame import Frame
 from brushcam.media.images.files import flatten_alpha
@@ -20,22 +19,13 @@ class AlphaFlattener:
     """
 
     def __init__(self, name: str, source: MediaSource | None = None) -> None:
-        self._name = name
-        is_gif = isinstance(source, VideoReader) and source.codec == "gif"
-        self._background = "white" if is_gif else "black"
-        self._has_warned = False
+        self._background = "white" if isinstance(source, VideoReader) and source.codec == "gif" else "black"
+        message = "%s: transparency is composited on %s (ProRes 4444, FFV1, WebM, GIF, WebP and PNG files keep it)"
+        self._warn_once = cache(lambda: logger.warning(message, name, self._background))
 
     def flatten_frame(self, frame: Frame) -> Frame:
         if frame.alpha is None:
             return frame
-        if not self._has_warned and frame.alpha.min() < 255:
-            logger.warning(
-                "%s: transparency is composited on %s (ProRes 4444, FFV1, WebM, GIF, WebP and PNG files keep it)",
-                self._name,
-                self._background,
-            )
-            self._has_warned = True
-        if self._background == "white":
-            return replace(frame, image=flatten_alpha(frame.to_array()), alpha=None)
-        image = cv2.multiply(frame.image, cv2.cvtColor(frame.alpha, cv2.COLOR_GRAY2RGB), scale=1 / 255)
-        return replace(frame, image=image, alpha=None)
+        if frame.alpha.min() < 255:
+            self._warn_once()
+        return replace(frame, image=flatten_alpha(frame.to_array(), self._background), alpha=None)

@@ -29,13 +29,8 @@ _FILE_MUXER_OPTIONS = {"mp4": {"movflags": "+faststart"}, "mov": {"movflags": "+
 # Flushed in short, complete fragments, so that the file can be decoded even if the process is killed.
 _FRAGMENTS = {"movflags": "+hybrid_fragmented+delay_moov", "frag_duration": "500000", "flush_packets": "1"}
 _CLUSTERS = {"cluster_time_limit": "500", "flush_packets": "1"}
-STREAMING_MUXER_OPTIONS = {
-    "mp4": _FRAGMENTS,
-    "mov": _FRAGMENTS,
-    "matroska": _CLUSTERS,
-    "webm": _CLUSTERS,
-    "gif": {"flush_packets": "1"},
-}
+_GIF = {"flush_packets": "1"}
+STREAMING_MUXER_OPTIONS = {"mp4": _FRAGMENTS, "mov": _FRAGMENTS, "matroska": _CLUSTERS, "webm": _CLUSTERS, "gif": _GIF}
 _PCM_TRACK_INDEX = -1  # its packets belong to no stream
 
 logger = logging.getLogger(__name__)
@@ -71,7 +66,7 @@ class VideoWriter:
         self._flattener = AlphaFlattener(name, source)
         self._insert_metadata = None
         self._tracks = {}
-        container, _ = choose_format(path.suffix if path else ".mkv", codec, quality, live)
+        container = choose_format(path.suffix if path else ".mkv", codec, quality, live)
         video_source = source if isinstance(source, VideoReader) else None
         source_codec = video_source.codec if video_source else None
         has_alpha = bool(container.alpha_codecs and source and source.has_alpha)
@@ -82,26 +77,19 @@ class VideoWriter:
         options = (STREAMING_MUXER_OPTIONS if live or not path else _FILE_MUXER_OPTIONS).get(container.muxer, {})
         options = options | get_loop_options(container.muxer, video_source.play_count if video_source else 0)
         address = f"file:{path}" if path else f"pipe:{get_standard_descriptor('output')}"
-        with wrap_errors(f"cannot write {name}", av.FFmpegError, ValueError):
-            self._output = av.open(address, "w", container.muxer, options)
-            try:
-                self.encoder = VideoEncoder(
-                    self._output, codec, quality, size, frame_rate, live, has_alpha, encoder_name
-                )
-                if video_source:
-                    self._tracks = add_tracks(self._output, container, video_source, keep_location)
-                    stream = self.encoder.stream
-                    if container.has_timecode and (timecode := read_timecode(video_source)):
-                        stream.metadata["timecode"] = timecode
-                    self._insert_metadata = prepare_spherical_metadata(
-                        video_source, stream, container.muxer, size, path
-                    )
-                if has_pcm_audio and container.audio_encoder:
-                    self._tracks[_PCM_TRACK_INDEX] = PcmTrack(self._output, container.audio_encoder)
-                self._output.start_encoding()
-            except BaseException:
-                self._output.close()
-                raise
+        with wrap_errors(f"cannot write {name}", av.FFmpegError, ValueError), ExitStack() as stack:
+            self._output = stack.enter_context(av.open(address, "w", container.muxer, options))
+            self.encoder = VideoEncoder(self._output, codec, quality, size, frame_rate, live, has_alpha, encoder_name)
+            if video_source:
+                self._tracks = add_tracks(self._output, container, video_source, keep_location)
+                stream = self.encoder.stream
+                if not container.is_animation and (timecode := read_timecode(video_source)):
+                    stream.metadata["timecode"] = timecode
+                self._insert_metadata = prepare_spherical_metadata(video_source, stream, container.muxer, size, path)
+            if has_pcm_audio and container.audio_encoder:
+                self._tracks[_PCM_TRACK_INDEX] = PcmTrack(self._output, container.audio_encoder)
+            self._output.start_encoding()
+            stack.pop_all()
         self._exit_stack = ExitStack()
         if path:  # the file cannot be decoded until it is finalized
             self._exit_stack.enter_context(block_forced_exit())
@@ -124,16 +112,10 @@ class VideoWriter:
             return
         self._is_closed = True
         with self._wrap_write_errors(), self._exit_stack:
-            try:
+            with self._output:
                 self._finish_streams(timeout_seconds)
-            except BaseException:
-                with suppress(av.FFmpegError):
-                    self._output.close()
-                raise
-            else:
-                self._output.close()
-                if self._insert_metadata:
-                    self._insert_metadata()
+            if self._insert_metadata:
+                self._insert_metadata()
         if self.encoder.dropped_count:
             logger.warning(
                 "%s: GIF plays at 50 fps at most, so %d frames are dropped", self._name, self.encoder.dropped_count

@@ -13,6 +13,7 @@ from typing import Any
 
 import av
 import cv2
+import imagecodecs
 import numpy as np
 from PIL import ExifTags, Image, ImageCms, ImageOps, UnidentifiedImageError
 
@@ -83,11 +84,15 @@ def read_image_with_alpha(
         if min_short_edge:
             image.draft(None, (min_short_edge, min_short_edge))
         data = path.read_bytes() if image.format in ("PNG", "AVIF") else b""
-        if color_tags := _read_color_tags(image, data):
+        primaries, transfer = _read_color_tags(image, data)
+        if is_hdr := transfer in (PQ, HLG):
             image.info.pop("icc_profile", None)
-        decoded = decode_rgb_png(data) if image.format == "PNG" and "transparency" not in image.info else None
-        pixels = to_array(image) if decoded is None else _apply_png_metadata(decoded, image.info)
-        return convert_to_srgb(pixels, *color_tags) if color_tags else pixels
+        pixels = _decode_hdr_samples(path, image.format, data) if is_hdr else None
+        if image.format == "PNG" and "transparency" not in image.info:
+            pixels = decode_rgb_png(data)
+        if pixels is None or pixels.shape[2:] not in ((3,), (4,)):
+            return convert_to_srgb(to_array(image), primaries, transfer)
+        return _apply_metadata(convert_to_srgb(pixels, primaries, transfer), image.info)
 
 
 def has_alpha_channel(path: Path) -> bool:
@@ -99,22 +104,31 @@ def has_alpha_channel(path: Path) -> bool:
     return False
 
 
-def _read_color_tags(image: Image.Image, data: bytes) -> tuple[int, int] | None:
-    """Return the ITU-T H.273 primaries and transfer function, unless an ICC profile describes an SDR image."""
+def _read_color_tags(image: Image.Image, data: bytes) -> tuple[int, int]:
+    """Return the ITU-T H.273 primaries and transfer function. They are 0 if unknown, or SDR with an ICC profile."""
     profile = image.info.get("icc_profile") or b""
     tags = tuple(profile.partition(b"cicp\0\0\0\0")[2][:2])
     if image.format == "PNG":
         tags = tuple(dict(read_chunks(data)).get(b"cICP", tags)[:2])
     elif image.format == "AVIF" and not tags:
-        import imagecodecs  # on first use, because the import is slow
-
         tags = itemgetter("primaries", "transfer")(imagecodecs.avif_info(data, index=0))
     elif nclx := image.info.get("nclx_profile"):
         tags = nclx["color_primaries"], nclx["transfer_characteristics"]
-    return (int(tags[0]), int(tags[1])) if len(tags) == 2 and (not profile or tags[1] in (PQ, HLG)) else None
+    return (int(tags[0]), int(tags[1])) if len(tags) == 2 and (not profile or tags[1] in (PQ, HLG)) else (0, 0)
 
 
-def _apply_png_metadata(pixels: np.ndarray, info: dict[Any, Any]) -> np.ndarray:
+def _decode_hdr_samples(path: Path, format_name: str | None, data: bytes) -> np.ndarray | None:
+    """Return full-range uint16 or uint8. Pillow gives only 8 bits, whose rounding is visible after tone mapping."""
+    if format_name == "HEIF":
+        from pillow_heif import open_heif
+
+        return np.asarray(open_heif(path, convert_hdr_to_8bit=False))
+    if format_name == "AVIF" and (bit_count := imagecodecs.avif_info(data, index=0)["bitspersample"]) > 8:
+        return np.asarray(imagecodecs.avif_decode(data, index=0) << 16 - bit_count)
+    return None
+
+
+def _apply_metadata(pixels: np.ndarray, info: dict[Any, Any]) -> np.ndarray:
     """Like `to_array`. Most files need no conversion, and so no copy into a PIL image."""
     if not info.keys() & {"icc_profile", "exif", "xmp", "Raw profile type exif"}:
         return _drop_opaque_alpha(pixels)
@@ -195,12 +209,12 @@ def _create_srgb_transform(profile: bytes, mode: str) -> ImageCms.ImageCmsTransf
         return None  # viewers, too, ignore a profile that is damaged or is for another color model
 
 
-def flatten_alpha(image: np.ndarray) -> np.ndarray:
-    """Composite HxWx3 or HxWx4 uint8 on white, and return HxWx3."""
+def flatten_alpha(image: np.ndarray, color: str = "white") -> np.ndarray:
+    """Composite HxWx3 or HxWx4 uint8 on `color`, and return HxWx3."""
     if image.shape[2] == 3:
         return image
     layer = Image.fromarray(image)
-    background = Image.new("RGB", layer.size, "white")
+    background = Image.new("RGB", layer.size, color)
     background.paste(layer, mask=layer)
     return np.asarray(background)
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import av
+import imagecodecs
 import numpy as np
 from PIL import ExifTags, Image
 
@@ -21,8 +22,6 @@ if TYPE_CHECKING:
 
 def read_exr(path: Path, max_pixels: int) -> Image.Image:
     """Return the display window of the unnamed layer, or else of the first layer with colors."""
-    import imagecodecs  # on first use, because the import is slow
-
     data = path.read_bytes()
     if window := re.search(rb"displayWindow\0box2i\0.{4}(.{16})", data, re.DOTALL):
         left, top, right, bottom = struct.unpack("<4i", window[1])

@@ -4,6 +4,7 @@ import logging
 import struct
 from collections.abc import Iterator
 
+import imagecodecs
 import numpy as np
 
 _SIGNATURE_BYTES = 8
@@ -14,25 +15,20 @@ _COMPRESSION_LEVEL = 2  # higher levels save almost nothing on stylized images
 
 def encode_png(image: np.ndarray) -> bytes:
     """`image` is HxWx3 or HxWx4 uint8. One filter serves all rows, as choosing one for each is most of the cost."""
-    import imagecodecs  # on first use, because the import is slow
-
     pixels = np.ascontiguousarray(image)
     return bytes(imagecodecs.png_encode(pixels, level=_COMPRESSION_LEVEL, filter=imagecodecs.PNG.FILTER.PAETH))
 
 
 def decode_rgb_png(data: bytes) -> np.ndarray | None:
-    """Return HxWx3 or HxWx4 uint8, or None unless the file is a complete RGB or RGBA PNG that ends with its pixels.
+    """Return HxWx3 or HxWx4 uint8 or uint16, or None unless `data` is an RGB or RGBA PNG that ends with its pixels.
 
     Pillow finds metadata after the pixels only by decoding them, so such a file is left to it.
     """
-    import imagecodecs
-
     chunk_types = [chunk_type for chunk_type, _ in read_chunks(data)]
     if data[_COLOR_TYPE_OFFSET] not in _RGB_COLOR_TYPES or chunk_types[-2:] != [b"IDAT", b"IEND"]:
         return None
     logging.getLogger("imagecodecs").setLevel(logging.ERROR)  # libpng warns of metadata that it does not use
-    pixels: np.ndarray = imagecodecs.png_decode(data)
-    return pixels if pixels.dtype == np.uint8 else (pixels >> 8).astype(np.uint8)
+    return np.asarray(imagecodecs.png_decode(data))
 
 
 def read_chunks(data: bytes) -> Iterator[tuple[bytes, memoryview]]:

@@ -105,14 +105,6 @@ def test_color_profile_is_converted_or_ignored_if_damaged():
     assert_is_test_pattern("damaged.png", 0)
 
 
-@pytest.mark.parametrize("name", ["a.jpg", "a.png", "a.webp", "a.avif"])
-def test_image_without_its_last_bytes_is_rejected(scene, name):
-    Image.fromarray(scene).save(name)
-    Path(name).write_bytes(Path(name).read_bytes()[:-500])
-    with pytest.raises(BrushcamError, match=name):
-        read_image(Path(name))
-
-
 @pytest.mark.parametrize("edge", [17_000, 100_000])
 def test_oversized_image_is_rejected_from_its_header(edge):
     header = encode_chunk(b"IHDR" + struct.pack(">IIBBBBB", edge, edge, 8, 2, 0, 0, 0))
@@ -143,9 +135,10 @@ def test_truncated_image_is_an_error(suffix):
     else:
         image.save(path)
     assert read_image(path).shape == (128, 128, 3)
-    path.write_bytes(path.read_bytes()[: path.stat().st_size * 2 // 3])
-    with pytest.raises(BrushcamError, match="truncated" if suffix == ".heic" else path.name):
-        read_image(path)
+    for byte_count in (-500, path.stat().st_size * 2 // 3):
+        path.write_bytes(path.read_bytes()[:byte_count])
+        with pytest.raises(BrushcamError, match="truncated" if suffix == ".heic" else path.name):
+            read_image(path)
 
 
 def test_heic_needs_its_extra(monkeypatch):
@@ -176,9 +169,10 @@ def test_hdr_image_is_tone_mapped(name, primaries, transfer, level):
         data = imagecodecs.png_encode(pixels.astype(np.uint16) * 257)
         Path(name).write_bytes(data[:33] + encode_chunk(b"cICP" + tags) + data[33:])
     elif name == "a.avif":
-        Path(name).write_bytes(imagecodecs.avif_encode(pixels, speed=10, primaries=primaries, transfer=transfer))
+        options = {"speed": 10, "bitspersample": 10, "primaries": primaries, "transfer": transfer}
+        Path(name).write_bytes(imagecodecs.avif_encode(pixels.astype(np.uint16) * 4 + 2, **options))
     elif name == "a.heic":
-        image = pillow_heif.from_pillow(Image.fromarray(pixels))
+        image = pillow_heif.from_bytes("RGB;16", (64, 64), (pixels.astype("<u2") * 257).tobytes())
         image.save(name, color_primaries=primaries, transfer_characteristics=transfer, matrix_coefficients=9)
     else:
         profile = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
