@@ -290,6 +290,8 @@ class VideoReader(AbstractContextManager["VideoReader"]):
         except av.FFmpegError:
             self._damage.undecodable_count += self._has_decoded_frame  # a recording may begin between keyframes
             return []
+        while not packet.size and len(self._chunk_timestamps) > len(frames):  # the last frames have no dts
+            self._chunk_timestamps.popleft()
         self._has_decoded_frame |= bool(frames)
         return frames
 
