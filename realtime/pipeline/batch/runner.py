@@ -46,7 +46,7 @@ def run_batch[Value](
         may_skip = resume and any(map(Path.is_file, expand_pattern(job.output))) and not has_checkpoint(job.output)
         if pattern := parse_pattern(job.source):
             pattern.find_input_files()
-        elif isinstance(job.source, Path):
+        elif isinstance(job.source, Path) and (may_skip or job.creates_directory):
             check_input(job.source)
         fingerprint = describe_source(job.source)  # first, as the source may be edited during the render
         if may_skip:
