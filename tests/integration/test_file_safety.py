@@ -39,6 +39,7 @@ def list_files(directory):
     return sorted(str(path.relative_to(directory)) for path in Path(directory).rglob("*") if path.is_file())
 
 
+@pytest.mark.usefixtures("fake_model")
 def test_file_is_replaced_only_with_overwrite(clip):
     Path("out.mp4").write_text("existing")
     assert_rejected(invoke_cli("video", clip, "-o", "out.mp4"), "--overwrite")
@@ -61,6 +62,7 @@ def test_input_is_never_replaced_under_any_name(clip, link):
     assert clip.read_bytes() == before
 
 
+@pytest.mark.usefixtures("fake_model")
 def test_resume_skips_outputs_that_a_wildcard_matches(clip, tmp_path):
     for _ in range(2):
         assert invoke_cli("video", *list_files(tmp_path), "--resume").returncode == 0
@@ -81,6 +83,7 @@ def test_output_gets_its_name_only_when_complete(clip, identity_stylizer, tmp_pa
     assert list_files(tmp_path) == ["in.mp4", "out.mp4"]
 
 
+@pytest.mark.usefixtures("fake_model")
 def test_batch_keeps_the_tree_continues_after_an_error_and_resumes(tmp_path):
     (tmp_path / "in" / "deep").mkdir(parents=True)
     for name in ("a.AVI", "a.mp4", "deep/b é%d:c.mkv"):
@@ -97,6 +100,7 @@ def test_batch_keeps_the_tree_continues_after_an_error_and_resumes(tmp_path):
 
 
 @pytest.mark.parametrize(("first", "added"), [("b.mp4", "b.avi"), ("b.avi", "b.mp4")])
+@pytest.mark.usefixtures("fake_model")
 def test_resume_distinguishes_inputs_that_differ_in_suffix(tmp_path, first, added):
     (tmp_path / "in").mkdir()
     for name in (first, added):
