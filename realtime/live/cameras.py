@@ -15,7 +15,6 @@ from cv2_enumerate_cameras import enumerate_cameras
 from brushcam.core.clock import SYSTEM_CLOCK, Clock
 from brushcam.core.errors import BrushcamError
 from brushcam.core.frame import Frame, Size
-from brushcam.live.timing import ArrivalTimer
 from brushcam.media.protocols import Chunk
 
 _DEFAULT_API = {"win32": cv2.CAP_MSMF, "darwin": cv2.CAP_AVFOUNDATION}.get(sys.platform, cv2.CAP_V4L2)
@@ -57,7 +56,7 @@ class CameraSource:
         self.name = f"camera {device}"
         self._size = size
         self._frame_rate = frame_rate
-        self._timer = ArrivalTimer(clock)
+        self._clock = clock
         self._device = device
         self._api = _DEFAULT_API
         self._excluded_device: str | None = None
@@ -77,7 +76,7 @@ class CameraSource:
             self._check_not_excluded()  # on every connection, because unplugging a camera renumbers the others
             while True:
                 image = self._read_image(capture)
-                yield Chunk(Frame(image, self._timer.get_timestamp(), 1 / Fraction(self._frame_rate)))
+                yield Chunk(Frame(image, Fraction(self._clock.get_time()), 1 / Fraction(self._frame_rate)))
         finally:
             capture.release()
 

@@ -18,6 +18,7 @@ _ON_WORDS = ("on", "start", "true")
 _OFF_WORDS = ("off", "stop", "false")
 _TOGGLE = "toggle"
 _AUTO = "auto"
+_COMMANDS_WITHOUT_VALUES = ("status", "next", "previous", "snapshot")
 _STEP_DIRECTIONS = {"up": 1, "down": -1}
 
 
@@ -33,6 +34,8 @@ def run_command(controller: LiveController, name: str, values: Sequence[str]) ->
     command = COMMANDS.get(SETTING_ALIASES.get(name, name))
     if command is None:
         raise UnknownCommandError(f"unknown command {name!r:.60}: the commands are {'/'.join(COMMANDS)}")
+    if values and name in _COMMANDS_WITHOUT_VALUES:
+        raise InvalidArgumentError(f"{name} takes no value, not {values[0]!r:.60}")
     path = command(controller, values)
     status = controller.get_status()
     return {
@@ -47,11 +50,6 @@ def run_command(controller: LiveController, name: str, values: Sequence[str]) ->
         "presets": list_presets(),
         "path": path and str(path),
     }
-
-
-def _check_no_value(name: str, values: Sequence[str]) -> None:
-    if values:
-        raise InvalidArgumentError(f"{name} takes no value, not {values[0]!r:.60}")
 
 
 def _get_only_value(name: str, values: Sequence[str]) -> str:
@@ -97,11 +95,6 @@ def _set_weights(controller: LiveController, values: Sequence[str]) -> None:
     controller.settings.apply_values({"weights": weights})
 
 
-def _step_style(name: str, step: int, controller: LiveController, values: Sequence[str]) -> None:
-    _check_no_value(name, values)
-    controller.settings.step_style(step)
-
-
 def _change_setting(setting: Setting, controller: LiveController, values: Sequence[str]) -> None:
     name = setting.public_name
     value: Any
@@ -115,10 +108,6 @@ def _change_setting(setting: Setting, controller: LiveController, values: Sequen
     else:
         value = setting.default if text == _AUTO else _parse_number(name, text, setting.value_type)
     controller.settings.apply_values({name: setting.validate_value(value)})
-
-
-def _load_preset(controller: LiveController, values: Sequence[str]) -> None:
-    controller.settings.load_preset(_get_only_value("preset", values))
 
 
 def _save_preset(controller: LiveController, values: Sequence[str]) -> None:
@@ -136,7 +125,6 @@ def _set_mirror(controller: LiveController, values: Sequence[str]) -> None:
 
 
 def _save_snapshot(controller: LiveController, values: Sequence[str]) -> Path:
-    _check_no_value("snapshot", values)
     if not (controller.get_status().has_frame and (future_path := controller.save_snapshot())):
         raise BrushcamError("there is no video to take a snapshot of")
     return future_path.result()
@@ -150,12 +138,12 @@ def _switch_recording(controller: LiveController, values: Sequence[str]) -> Path
 
 
 COMMANDS: dict[str, Command] = {
-    "status": lambda controller, values: _check_no_value("status", values),
+    "status": lambda controller, values: None,
     "style": _set_styles,
     "weights": _set_weights,
-    "next": partial(_step_style, "next", 1),
-    "previous": partial(_step_style, "previous", -1),
-    "preset": _load_preset,
+    "next": lambda controller, values: controller.settings.step_style(1),
+    "previous": lambda controller, values: controller.settings.step_style(-1),
+    "preset": lambda controller, values: controller.settings.load_preset(_get_only_value("preset", values)),
     "save-preset": _save_preset,
     **{name.replace("_", "-"): partial(_change_setting, setting) for name, setting in SETTINGS.items()},
     "mirror": _set_mirror,

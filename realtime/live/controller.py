@@ -123,9 +123,8 @@ class LiveController:
             source.exclude_device(self._virtual_camera.device)
         self._token = token
         stream = LiveStream(
-            source, self._stylizer, self._clock, self._timer, self._mirror_frame, lambda: self.settings.short_edge
+            source, self._stylizer, self._clock, self._timer, self._mirror_frame, self.settings, can_lower_size
         )
-        stream.can_lower_size = can_lower_size
         with self._stream_lock:
             self._stream = stream
             self._replace_recorder(recorder or self._recorder)
@@ -143,18 +142,17 @@ class LiveController:
         stream, recorder = self._stream, self._recorder
         text, expiry_time = self._message
         message = text if self._clock.get_time() < expiry_time else None
-        frame_rate, latency_ms = stream.statistics.compute_recent() if stream else (0.0, 0.0)
         return LiveStatus(
             settings=self._stylizer.timeline.final_settings,
             is_mirrored=self._is_mirrored,
-            has_frame=bool(stream and stream.statistics.frame_count),
+            has_frame=bool(stream and stream.frame_count),
             recording_seconds=self._clock.get_time() - self._recording_start_time if recorder else None,
             saved_paths=self._saved_paths,
             message=(stream.source.get_status() if stream else None)
             or message
             or (recorder.get_status() if recorder else None),
-            frame_rate=frame_rate,
-            latency_ms=latency_ms,
+            frame_rate=stream.statistics.compute_frame_rate() if stream else 0.0,
+            latency_ms=stream.statistics.compute_latency_ms() if stream else 0.0,
             lowered_short_edge=stream.lowered_short_edge if stream else None,
         )
 
@@ -223,7 +221,7 @@ class LiveController:
         With `keep_recording`, only a recording that has failed is closed.
         """
         with self._stream_lock:
-            is_kept = keep_recording and self._recorder and not self._recorder.has_failed
+            is_kept = keep_recording and self._recorder and not self._recorder.error
             last_task = self._executor.submit(lambda: None) if is_kept else self.stop_recording()
         last_task.exception()
         error, self._deferred_error = self._deferred_error, None
@@ -237,21 +235,18 @@ class LiveController:
         held_error = None
         while not (self._token.is_cancelled or stream.has_ended) and self._clock.get_time() < deadline:
             chunk = None
+            try:
+                chunk = None if held_error else stream.poll_chunk(_POLL_SECONDS)
+            except Exception as error:
+                if not (hold_on_error and stream.frame_count):
+                    raise
+                held_error = error
             if held_error:
                 self._hold_last_frame(held_error)
-            else:
-                try:
-                    chunk = stream.poll_chunk(_POLL_SECONDS)
-                except Exception as error:
-                    if not (hold_on_error and stream.statistics.frame_count):
-                        raise
-                    held_error = error
-                    self._hold_last_frame(error)
             self.latest_chunk = chunk or self.latest_chunk
             if view:
                 view.update_view(self, chunk is not None)
-            if chunk and chunk.frame:
-                self.settings.frame_size = chunk.frame.size
+            if chunk:
                 stream.mark_displayed(chunk)
                 deadline = min(deadline, self._clock.get_time() + duration_seconds)
 

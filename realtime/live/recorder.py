@@ -4,7 +4,7 @@ import logging
 import threading
 from collections import deque
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from fractions import Fraction
 from functools import partial
@@ -22,7 +22,7 @@ from brushcam.media.protocols import Chunk
 
 _NOMINAL_FRAME_RATE = Fraction(30)
 _MAX_PENDING_FRAMES = 4
-_MAX_PENDING_WRITES = 3000  # a minute of audio; it is dropped only while the output is blocked
+_MAX_PENDING_AUDIO_WRITES = 3000  # a minute of audio; it is dropped only while the output is blocked
 _MAX_EARLY_PACKETS = 500
 _MAX_AUDIO_LAG = Fraction(5, 2)  # seconds behind the video, after which missing audio becomes silence
 _DRAIN_TIMEOUT_SECONDS = 1
@@ -47,12 +47,13 @@ class Recorder:
         microphone: Microphone | None = None,
     ) -> None:
         self.path = path
+        self.error: Exception | None = None  # of the first write that failed
         self._overwrite = overwrite
         self._has_audio = has_source_audio or microphone is not None
         self._executor = ThreadPoolExecutor(1)
         self._lock = threading.Lock()  # `write`, `close` and the microphone run on different threads
         self._is_closed = False
-        self._pending_writes: deque[Future[None]] = deque()
+        self._audio_slots = threading.Semaphore(_MAX_PENDING_AUDIO_WRITES)
         self._frame_slots = threading.Semaphore(_MAX_PENDING_FRAMES)
         self._early_packets: deque[av.Packet] = deque(maxlen=_MAX_EARLY_PACKETS)  # from before the first frame
         self._writer: VideoWriter | None = None
@@ -64,32 +65,25 @@ class Recorder:
             MicrophoneCapture(microphone, lambda packet: self._submit_audio([packet])) if microphone else None
         )
 
-    @property
-    def has_failed(self) -> bool:
-        with self._lock:
-            return any(write.done() and write.exception() for write in self._pending_writes)
-
     def get_status(self) -> str | None:
         """Return why the microphone's sound is missing, or None."""
         return self._capture.get_status() if self._capture else None
 
     def write(self, chunk: Chunk) -> None:
         """Never blocks. Raises `BrushcamError` if an earlier frame failed, and does nothing after `close`."""
-        with self._lock:
-            if self._is_closed:
-                return
-            self._discard_finished_writes()
-            if self._pending_writes and self._pending_writes[0].done():
-                self._pending_writes[0].result()  # a failure stays queued, so that `close` raises it too
+        if self._is_closed:
+            return
+        if self.error:
+            raise self.error
         if (status := self.get_status()) and status != self._logged_status:
             log.warning("%s", status)
         self._logged_status = status
         if self._has_audio and chunk.packets and not self._capture:
             self._submit_audio(chunk.packets)
-        if chunk.frame and self._frame_slots.acquire(blocking=False):
+        if chunk.frame:
             # A microphone shares only the clock with the frames. A source's audio shares their timestamps.
             timestamp = Fraction(chunk.capture_time) if self._capture else chunk.frame.timestamp
-            self._submit_write(partial(self._encode_frame, chunk.frame, timestamp))
+            self._submit_write(partial(self._encode_frame, chunk.frame, timestamp), self._frame_slots)
 
     def close_inputs(self) -> None:
         """Close the microphone and accept no more chunks, without waiting for the encoder."""
@@ -111,18 +105,22 @@ class Recorder:
         self._close_file()
         return self._writer is not None
 
-    def _discard_finished_writes(self) -> None:
-        while self._pending_writes and self._pending_writes[0].done() and not self._pending_writes[0].exception():
-            self._pending_writes.popleft()
-
     def _submit_audio(self, packets: Sequence[av.Packet]) -> None:
-        self._submit_write(partial(self._encode_audio, packets), is_droppable=True)
+        self._submit_write(partial(self._encode_audio, packets), self._audio_slots)
 
-    def _submit_write(self, write: Callable[[], None], is_droppable: bool = False) -> None:
+    def _submit_write(self, write: Callable[[], None], slots: threading.Semaphore) -> None:
+        """The write is dropped if none of `slots` is free."""
+
+        def run_write() -> None:
+            try:
+                write()
+            except Exception as error:
+                self.error = self.error or error
+            slots.release()
+
         with self._lock:
-            self._discard_finished_writes()
-            if not (self._is_closed or (is_droppable and len(self._pending_writes) >= _MAX_PENDING_WRITES)):
-                self._pending_writes.append(self._executor.submit(write))
+            if not self._is_closed and slots.acquire(blocking=False):
+                self._executor.submit(run_write)
 
     def _close_file(self) -> None:
         if file := self._file:
@@ -131,36 +129,31 @@ class Recorder:
 
     def _close_writer(self) -> None:
         try:
-            for pending_write in self._pending_writes:
-                pending_write.result()
+            if error := self.error:
+                self.error = None
+                raise error
             self._pad_audio(Fraction(self._last_pts_ms, 1000) + 1 / _NOMINAL_FRAME_RATE)
         finally:
-            self._pending_writes.clear()
             self._has_audio = False  # so that a second call writes nothing
             if self._writer:
                 self._writer.close(_DRAIN_TIMEOUT_SECONDS)
 
-    def _open_writer(self, frame: Frame) -> VideoWriter:
+    def _encode_frame(self, frame: Frame, timestamp: Fraction) -> None:
         if self.path and not self._file:
             self._file = RecordingFile(self.path, self._overwrite)
-        name = str(self.path or "standard output")
-        path = self._file.path if self._file else None
-        return VideoWriter(path, name, frame.size, _NOMINAL_FRAME_RATE, live=True, has_pcm_audio=self._has_audio)
-
-    def _encode_frame(self, frame: Frame, timestamp: Fraction) -> None:
-        try:
-            if self._writer is None:
-                self._writer = self._open_writer(frame)
-                self._first_timestamp = timestamp
-                self._encode_audio(self._early_packets)
-            self._last_pts_ms = max(self._last_pts_ms + 1, round(1000 * (timestamp - self._first_timestamp)))
-            time = Fraction(self._last_pts_ms, 1000)
-            self._pad_audio(time - _MAX_AUDIO_LAG)  # or the muxer would hold the video while it waits for audio
-            self._writer.write(Chunk(Frame(frame.image, time, 1 / _NOMINAL_FRAME_RATE)))
-            if self._file:
-                self._file.commit_if_decodable()
-        finally:
-            self._frame_slots.release()
+        if self._writer is None:
+            path, name = self._file.path if self._file else None, str(self.path or "standard output")
+            self._writer = VideoWriter(
+                path, name, frame.size, _NOMINAL_FRAME_RATE, live=True, has_pcm_audio=self._has_audio
+            )
+            self._first_timestamp = timestamp
+            self._encode_audio(self._early_packets)
+        self._last_pts_ms = max(self._last_pts_ms + 1, round(1000 * (timestamp - self._first_timestamp)))
+        time = Fraction(self._last_pts_ms, 1000)
+        self._pad_audio(time - _MAX_AUDIO_LAG)  # or the muxer would hold the video while it waits for audio
+        self._writer.write(Chunk(Frame(frame.image, time, 1 / _NOMINAL_FRAME_RATE)))
+        if self._file:
+            self._file.commit_if_decodable()
 
     def _encode_audio(self, packets: Sequence[av.Packet]) -> None:
         if self._writer:

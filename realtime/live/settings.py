@@ -32,7 +32,7 @@ class LiveSettings:
 
     def __init__(self, stylizer: Stylizer, library: StyleLibrary) -> None:
         self.short_edge = stylizer.size  # as the user chose it; the stream writes it, or a lower one, to the timeline
-        self.frame_size: Size = (1, 1)  # of the latest frame
+        self.frame_size: Size = (0, 0)  # of the latest frame that was displayed
         self._stylizer = stylizer
         self._library = library
         self._lock = threading.RLock()
@@ -55,7 +55,8 @@ class LiveSettings:
             self._stylizer.segmenter.load_model()
         with self._lock:
             short_edge = SETTINGS["size"].validate_value(changes.pop("size", self.short_edge))
-            compute_inference_size(self.frame_size, short_edge)  # too large a size would end the stream
+            if all(self.frame_size):
+                compute_inference_size(self.frame_size, short_edge)  # too large a size would end the stream
             if changes or styles is not None or weights is not None:
                 self._stylizer.fade_to(styles, weights, seconds=DEFAULT_FADE_SECONDS if fade else 0, **changes)
             self.short_edge = short_edge

@@ -4,44 +4,20 @@ from collections import deque
 
 import numpy as np
 
-_RECENT_FRAME_COUNT = 30
-_MAX_LATENCY_COUNT = 20_000
-
 
 class DisplayStatistics:
-    """One thread adds frames, and any may read the recent values."""
+    """Over the last `window_size` frames. One thread adds frames, and any may read. With no frames, values are 0."""
 
-    def __init__(self) -> None:
-        self.frame_count = 0
-        self._first_time = 0.0
-        self._recent_samples: deque[tuple[float, float]] = deque(maxlen=_RECENT_FRAME_COUNT)
-        self._latencies_ms: deque[float] = deque(maxlen=_MAX_LATENCY_COUNT)
+    def __init__(self, window_size: int) -> None:
+        self._samples: deque[tuple[float, float]] = deque(maxlen=window_size)
 
     def add_frame(self, capture_time: float, display_time: float) -> None:
         """Times are in seconds on one clock."""
-        if not self.frame_count:
-            self._first_time = display_time
-        latency_ms = 1000 * (display_time - capture_time)
-        self._recent_samples.append((display_time, latency_ms))
-        self._latencies_ms.append(latency_ms)
-        self.frame_count += 1
-
-    def compute_recent(self) -> tuple[float, float]:
-        """Return the frames per second and the median latency in milliseconds of the last 30 frames, or zeros."""
-        if not (samples := list(self._recent_samples)):
-            return 0.0, 0.0
-        times, latencies_ms = zip(*samples, strict=True)
-        return _compute_frame_rate(len(times), times[-1] - times[0]), float(np.median(latencies_ms))
+        self._samples.append((display_time, 1000 * (display_time - capture_time)))
 
     def compute_frame_rate(self) -> float:
-        """Return the frames per second since the first frame."""
-        elapsed_seconds = self._recent_samples[-1][0] - self._first_time if self.frame_count else 0
-        return _compute_frame_rate(self.frame_count, elapsed_seconds)
+        times = [time for time, _ in list(self._samples)]
+        return (len(times) - 1) / (times[-1] - times[0]) if times and times[-1] > times[0] else 0.0
 
-    def compute_latency_percentile(self, percentile: float) -> float:
-        """Return milliseconds, or 0 before the first frame."""
-        return float(np.percentile(self._latencies_ms, percentile)) if self._latencies_ms else 0.0
-
-
-def _compute_frame_rate(frame_count: int, elapsed_seconds: float) -> float:
-    return (frame_count - 1) / elapsed_seconds if elapsed_seconds else 0.0
+    def compute_latency_ms(self, percentile: float = 50) -> float:
+        return float(np.percentile([latency for _, latency in list(self._samples)] or [0], percentile))

@@ -4,41 +4,33 @@ import logging
 from collections.abc import Callable, Generator, Iterable
 from contextlib import ExitStack
 from queue import Empty, ShutDown
-from typing import Self, TypedDict
+from typing import Self
 
 from brushcam.core.clock import Clock
-from brushcam.core.frame import Frame, Size
+from brushcam.core.frame import Frame
 from brushcam.core.queues import LatestValueQueue, Prefetcher
 from brushcam.engine.stylizer import Stylizer
 from brushcam.live.governor import SizeGovernor
 from brushcam.live.reconnection import ReconnectingSource
+from brushcam.live.settings import LiveSettings
 from brushcam.live.sources import LiveSource
 from brushcam.live.statistics import DisplayStatistics
 from brushcam.live.timing import ArrivalTimer
 from brushcam.media.protocols import Chunk, MediaSink
 from brushcam.pipeline.runner import FrameLoop, QueuePolicy
 
+_RECENT_FRAME_COUNT = 30
+_SUMMARY_FRAME_COUNT = 20_000
+
 log = logging.getLogger(__name__)
 
-
-class StreamSummary(TypedDict):
-    """The output of `--json`."""
-
-    fps: float
-    frames: int
-    dropped: int
-    latency_ms_p50: float
-    latency_ms_p95: float
-    width: int
-    height: int
-    working_size: int
+type StreamSummary = dict[str, float]  # the output of `--json`
 
 
 class LiveStream:
     """Entering the context starts three threads: capture, stylization, and output to the sinks.
 
-    The thread that displays frames only polls, so a blocked window does not delay the sinks. `get_short_edge`
-    returns the size that the user chose, or None to let the governor lower it.
+    The thread that displays frames only polls, so a blocked window does not delay the sinks.
     """
 
     def __init__(
@@ -48,15 +40,18 @@ class LiveStream:
         clock: Clock,
         timer: ArrivalTimer,
         transform_frame: Callable[[Frame], Frame],
-        get_short_edge: Callable[[], int | None],
+        settings: LiveSettings,
+        can_lower_size: bool,
     ) -> None:
         self.source = ReconnectingSource(source, clock, timer)
-        self.statistics = DisplayStatistics()
+        self.frame_count = 0  # that were displayed
+        self.statistics = DisplayStatistics(_RECENT_FRAME_COUNT)
+        self._summary_statistics = DisplayStatistics(_SUMMARY_FRAME_COUNT)
         self.has_ended = False
-        self.can_lower_size = True
+        self._can_lower_size = can_lower_size
         self._stylizer = stylizer
         self._clock = clock
-        self._get_short_edge = get_short_edge
+        self._settings = settings
         self._governor = SizeGovernor()
         self._loop = FrameLoop(
             self.source,
@@ -67,7 +62,6 @@ class LiveStream:
             on_stylized=self._govern_size,
         )
         self._display_queue: LatestValueQueue[Chunk] = LatestValueQueue()
-        self._frame_size: Size = (0, 0)
         self._is_outage_logged = False
 
     def __enter__(self) -> Self:
@@ -87,7 +81,7 @@ class LiveStream:
     @property
     def lowered_short_edge(self) -> int | None:
         """The inference size's short edge in pixels, while the governor has lowered it."""
-        return None if self._get_short_edge() else self._governor.short_edge
+        return None if self._settings.short_edge else self._governor.short_edge
 
     def set_sinks(self, sinks: Iterable[MediaSink]) -> None:
         """Any thread may call it. A removed sink may still receive the chunk in progress."""
@@ -110,22 +104,24 @@ class LiveStream:
 
     def mark_displayed(self, chunk: Chunk) -> None:
         assert chunk.frame is not None
-        if self.statistics.frame_count and chunk.frame.size != self._frame_size:
+        if self.frame_count and chunk.frame.size != self._settings.frame_size:
             log.warning("%s has changed size to %dx%d", self.source.name, *chunk.frame.size)
-        self._frame_size = chunk.frame.size
-        self.statistics.add_frame(chunk.capture_time, self._clock.get_time())
+        self._settings.frame_size = chunk.frame.size
+        self.frame_count += 1
+        for statistics in (self.statistics, self._summary_statistics):
+            statistics.add_frame(chunk.capture_time, self._clock.get_time())
 
     def create_summary(self) -> StreamSummary:
-        return StreamSummary(
-            fps=round(self.statistics.compute_frame_rate(), 1),
-            frames=self.statistics.frame_count,
-            dropped=self._loop.dropped_frame_count + self._display_queue.dropped_count,
-            latency_ms_p50=round(self.statistics.compute_latency_percentile(50), 1),
-            latency_ms_p95=round(self.statistics.compute_latency_percentile(95), 1),
-            width=self._frame_size[0],
-            height=self._frame_size[1],
-            working_size=min(self._stylizer.working_size or [0]),
-        )
+        return {
+            "fps": round(self._summary_statistics.compute_frame_rate(), 1),
+            "frames": self.frame_count,
+            "dropped": self._loop.dropped_frame_count + self._display_queue.dropped_count,
+            "latency_ms_p50": round(self._summary_statistics.compute_latency_ms(50), 1),
+            "latency_ms_p95": round(self._summary_statistics.compute_latency_ms(95), 1),
+            "width": self._settings.frame_size[0],
+            "height": self._settings.frame_size[1],
+            "working_size": min(self._stylizer.working_size or [0]),
+        }
 
     def _write_sinks(self) -> Generator[Chunk]:
         while chunk := self._loop.run_step():
@@ -134,13 +130,13 @@ class LiveStream:
 
     def _govern_size(self, chunk: Chunk, processing_seconds: float) -> None:
         frame_interval = self.source.get_frame_interval()
-        if self.can_lower_size and chunk.frame and frame_interval is not None and self._get_short_edge() is None:
+        if self._can_lower_size and chunk.frame and frame_interval is not None and self._settings.short_edge is None:
             full_short_edge = min(*chunk.frame.size, self._stylizer.default_short_edge)
             self._governor.add_sample(self._clock.get_time(), processing_seconds, frame_interval, full_short_edge)
         self._apply_size()
 
     def _apply_size(self) -> None:
         """Runs between frames on one thread, so that the governor cannot overwrite the user's choice."""
-        short_edge = self._get_short_edge() or self._governor.short_edge
+        short_edge = self._settings.short_edge or self._governor.short_edge
         if short_edge != self._stylizer.timeline.final_settings.short_edge:
             self._stylizer.timeline.update_settings(short_edge=short_edge)

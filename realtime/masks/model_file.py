@@ -29,7 +29,7 @@ def read_model_file(path: Path) -> bytes:
     """Raises `BrushcamError` for any other file, which OpenCV would parse without bounds checks."""
     with wrap_errors(f"cannot read the segmentation model {path}"), path.open("rb") as file:
         data = file.read(_MAX_BYTES)
-    if not _has_expected_hash(data):
+    if hashlib.sha256(data).hexdigest() != MODEL_SHA256:
         raise BrushcamError(f"{path} is damaged, or is not the person segmentation model at {MODEL_URL}")
     return data
 
@@ -61,7 +61,7 @@ def _download_model() -> bytes:
     try:
         with urlopen(MODEL_URL, timeout=_TIMEOUT_SECONDS) as response:
             data = response.read(_MAX_BYTES)
-        if not _has_expected_hash(data):
+        if hashlib.sha256(data).hexdigest() != MODEL_SHA256:
             raise ValueError("the response has the wrong SHA-256")
     except (OSError, HTTPException, ValueError) as error:
         cause = error.reason if isinstance(error, URLError) and isinstance(error.reason, OSError) else error
@@ -71,7 +71,3 @@ def _download_model() -> bytes:
             "segmenter",
         ) from cause
     return data
-
-
-def _has_expected_hash(data: bytes) -> bool:
-    return hashlib.sha256(data).hexdigest() == MODEL_SHA256

@@ -22,13 +22,8 @@ def load_mask(source: MaskSource | None) -> Mask | None:
     try:
         return create_mask_provider(source)
     except BrushcamError as error:
-        if isinstance(source, str | Path) and (name := _suggest_mask_name(Path(source))):
-            raise BrushcamError(f"{error}; did you mean {name}?") from error
+        # A suffix or a directory marks an intended file.
+        is_bare_name = isinstance(source, str | Path) and Path(source).stem == str(source) not in MASK_NAMES
+        if is_bare_name and (matches := get_close_matches(str(source).lower(), MASK_NAMES, 1, cutoff=0.5)):
+            raise BrushcamError(f"{error}; did you mean {matches[0]}?") from error
         raise
-
-
-def _suggest_mask_name(path: Path) -> str | None:
-    """Return the entry of `MASK_NAMES` that `path` misspells. A suffix or a directory marks an intended file."""
-    if path.suffix or path.name != str(path) or path.name in MASK_NAMES:
-        return None
-    return next(iter(get_close_matches(path.name.lower(), MASK_NAMES, 1, cutoff=0.5)), None)

@@ -11,15 +11,25 @@ from brushcam.media.sequence_pattern import parse_pattern
 from brushcam.media.sequence_reader import SequenceReader, open_video
 from brushcam.media.timeline import MIN_GAP
 from brushcam.pipeline.job import RenderJob
+from brushcam.styles.timeline import get_frame_interval
 
 _RANGE_SECONDS = float(2 * MIN_GAP)  # the shortest range that always has a frame
 
 
 def read_frame_at(path: Path, seconds: float, fps: float | None = None) -> Frame:
-    """Return the frame that is shown at `seconds`, with its own timestamp. Raises `BrushcamError`.
+    """Return the frame nearest to `seconds`, or the one that is held then, with its own timestamp.
 
-    `fps` is the frame rate if `path` is a sequence pattern.
+    `fps` is the frame rate if `path` is a sequence pattern. Raises `BrushcamError`.
     """
+    frame = _seek_frame(path, seconds, fps)
+    half_interval = get_frame_interval(frame) / 2
+    if seconds - frame.timestamp > half_interval + MIN_GAP:
+        with suppress(BrushcamError):  # there is no next frame
+            return _seek_frame(path, seconds + half_interval, fps)
+    return frame
+
+
+def _seek_frame(path: Path, seconds: float, fps: float | None) -> Frame:
     if fps is not None or parse_pattern(path):
         with open_video(path, seconds, _RANGE_SECONDS, fps) as sequence:
             return next(sequence.read_frames()).to_source_time(sequence.timeline.start)
@@ -33,7 +43,7 @@ def number_output(job: RenderJob, seconds: float, fps: float | None) -> RenderJo
     """If the source and the output are sequence patterns, give the output the number of the frame at `seconds`."""
     if not (parse_pattern(job.source) and (pattern := parse_pattern(job.output))):
         return job
-    reader = open_video(job.source, seconds, _RANGE_SECONDS, fps)
+    reader = open_video(job.source, float(read_frame_at(Path(job.source), seconds, fps).timestamp), _RANGE_SECONDS, fps)
     assert isinstance(reader, SequenceReader)
     return replace(job, output=pattern.format_path(reader.numbers[0]))
 

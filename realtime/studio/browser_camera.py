@@ -13,7 +13,6 @@ from brushcam.core.clock import SYSTEM_CLOCK, Clock
 from brushcam.core.errors import BrushcamError, wrap_errors
 from brushcam.core.frame import Frame
 from brushcam.core.queues import LatestValueQueue
-from brushcam.live.timing import ArrivalTimer
 from brushcam.media.protocols import Chunk
 
 _MAX_PIXELS = 4096 * 2304
@@ -27,7 +26,7 @@ class BrowserCameraSource:
 
     def __init__(self, clock: Clock = SYSTEM_CLOCK) -> None:
         self._queue: LatestValueQueue[bytes] = LatestValueQueue()
-        self._timer = ArrivalTimer(clock)
+        self._clock = clock
 
     def submit_jpeg(self, jpeg: bytes) -> None:
         """Replace any frame that has not been read. It never blocks, and does nothing after `close`."""
@@ -42,7 +41,7 @@ class BrowserCameraSource:
         with suppress(ShutDown):
             while True:
                 image = self._decode_jpeg(self._queue.get())
-                yield Chunk(Frame(image, self._timer.get_timestamp(), _NOMINAL_FRAME_DURATION))
+                yield Chunk(Frame(image, Fraction(self._clock.get_time()), _NOMINAL_FRAME_DURATION))
 
     def _decode_jpeg(self, jpeg: bytes) -> np.ndarray:
         with wrap_errors(f"{self.name} sent an invalid frame", Exception):

@@ -1,5 +1,6 @@
 """`StudioController`: the commands that the control page sends, and the state that it displays."""
 
+import logging
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack, suppress
 from dataclasses import asdict
@@ -40,6 +41,8 @@ FILE_SOURCE = "file"  # the page's value of `source` for the open file; it is ne
 _MAINTENANCE_INTERVAL_SECONDS = 1.0
 _MAX_THUMBNAIL_SIZE = (320, 240)
 _PLACEHOLDER_SIZE = (320, 180)
+
+log = logging.getLogger(__name__)
 
 
 class StudioController:
@@ -247,6 +250,7 @@ class StudioController:
         ]
 
     def _show_notice(self, text: str) -> None:
+        log.warning("%s", text)
         self._notices = list(dict.fromkeys([*self._notices, text]))
 
     def _run_maintenance(self) -> None:
@@ -265,6 +269,6 @@ def _describe_player(player: FilePlayer) -> dict[str, Any]:
     return {
         "id": id(player),
         "durationSeconds": player.file.duration_seconds,
-        "positionSeconds": player.position_seconds,
-        "isPlaying": player.is_playing,
+        "positionSeconds": player.playback.position_seconds,
+        "isPlaying": player.playback.is_playing,
     }

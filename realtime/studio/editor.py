@@ -1,6 +1,5 @@
 """`SettingsEditor`: changes the settings and the user's styles for the page, and replaces a style that fails."""
 
-import logging
 import threading
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -20,8 +19,6 @@ from brushcam.styles.presets import rename_preset_style
 from brushcam.styles.style import NO_STYLE
 
 _FADED_KEYS = {"style", "second", "mask", "separate"}
-
-log = logging.getLogger(__name__)
 
 
 class SettingsEditor:
@@ -63,7 +60,7 @@ class SettingsEditor:
         try:
             self._apply_settings(settings, fade=False)
         except BrushcamError as error:  # the mask's file is missing, or the segmentation model cannot be downloaded
-            self._report_fallback(f"the saved mask is off, so the whole frame is stylized: {format_error(error)}")
+            self._show_notice(f"the saved mask is off, so the whole frame is stylized: {format_error(error)}")
         self._live.settings.apply_values(given_values, fade=False)
 
     def save_settings(self) -> None:
@@ -148,7 +145,7 @@ class SettingsEditor:
         if messages:
             if self._find_default_style() == NO_STYLE:  # the model has no built-in styles, so a camera may be shown raw
                 settings = replace(settings, source=DEMO_SOURCE)
-            self._report_fallback("; ".join(messages))
+            self._show_notice("; ".join(messages))
         return settings
 
     def _find_problem(self, name: str) -> str | None:
@@ -169,10 +166,6 @@ class SettingsEditor:
     def _find_default_style(self) -> str:
         names = (DEFAULT_STYLE, *self._library.list_sources())
         return next((name for name in names if not self._find_problem(name)), NO_STYLE)
-
-    def _report_fallback(self, message: str) -> None:
-        log.warning("%s", message)
-        self._show_notice(message)
 
 
 def _remove_masks(settings: StudioSettings) -> StudioSettings:

@@ -20,7 +20,7 @@ _IDLE_INTERVAL_SECONDS = 1.0  # below the timeout after which a source counts as
 
 
 @dataclass
-class _Playback:
+class Playback:
     """Each command replaces it, so a reader that has not yet seen a seek cannot overwrite the new position."""
 
     position_seconds: float = 0.0
@@ -41,24 +41,16 @@ class FilePlayer:
         self.name = file.name
         self.has_audio = file.has_audio
         self._clock = clock
-        self._playback = _Playback()
+        self.playback = Playback()
         self._refresh_deadline = -inf
-
-    @property
-    def position_seconds(self) -> float:
-        return self._playback.position_seconds
-
-    @property
-    def is_playing(self) -> bool:
-        return self._playback.is_playing
 
     def seek_to(self, seconds: float) -> None:
         """Pause at `seconds`. Raises `InvalidArgumentError` if that is outside the file."""
-        self._playback = _Playback(check_number("seconds", seconds, 0, self.file.duration_seconds or 0))
+        self.playback = Playback(check_number("seconds", seconds, 0, self.file.duration_seconds or 0))
 
     def set_playing(self, is_playing: bool) -> None:
-        if is_playing != self.is_playing and not self.file.is_image:
-            self._playback = _Playback(self.position_seconds, is_playing)
+        if is_playing != self.playback.is_playing and not self.file.is_image:
+            self.playback = Playback(self.playback.position_seconds, is_playing)
 
     def refresh_frame(self) -> None:
         """Have a paused frame stylized again, after a change of settings."""
@@ -66,7 +58,7 @@ class FilePlayer:
 
     def read_chunks(self) -> Generator[Chunk]:
         while True:
-            playback = self._playback
+            playback = self.playback
             if playback.is_playing:
                 yield from self._play_to_end(playback)
             else:
@@ -75,7 +67,7 @@ class FilePlayer:
                 chunk = Chunk(replace(frame, timestamp=Fraction(self._clock.get_time()), duration=Fraction(0)))
                 yield from self._repeat_frame(chunk, playback, inf)
 
-    def _play_to_end(self, playback: _Playback) -> Generator[Chunk]:
+    def _play_to_end(self, playback: Playback) -> Generator[Chunk]:
         start_seconds = playback.position_seconds
         has_frame = False
         # A damaged file plays up to the damage, which a render reports.
@@ -91,14 +83,14 @@ class FilePlayer:
                     self._clock.sleep(frame.timestamp - self._clock.get_time())  # the video may start after the audio
                     end_time = frame.timestamp + frame.duration
                     yield from self._repeat_frame(Chunk(frame, audio.take_packets(end_time)), playback, float(end_time))
-                if playback is not self._playback:
+                if playback is not self.playback:
                     return
         if not (has_frame or start_seconds):
             playback.is_playing = False
             raise BrushcamError(f"{self.name} can no longer be read")
         playback.position_seconds = 0.0
 
-    def _repeat_frame(self, chunk: Chunk, playback: _Playback, end_time: float) -> Generator[Chunk]:
+    def _repeat_frame(self, chunk: Chunk, playback: Playback, end_time: float) -> Generator[Chunk]:
         """Yield `chunk`, and repeat its frame until `end_time`.
 
         The empty chunks between repeats let the consumer close this generator promptly.
@@ -109,7 +101,7 @@ class FilePlayer:
         while end_time - self._clock.get_time() > 2 * _POLL_SECONDS:
             self._clock.sleep(_POLL_SECONDS)
             now = self._clock.get_time()
-            if playback is not self._playback or now >= end_time:
+            if playback is not self.playback or now >= end_time:
                 return
             if now < self._refresh_deadline or now >= repeat_time + _IDLE_INTERVAL_SECONDS:
                 repeat_time = now

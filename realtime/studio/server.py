@@ -3,7 +3,7 @@
 import asyncio
 import socket
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -93,7 +93,7 @@ class _RequestHandlers:
         style_name = request.query.get("style", "")
         if style_name not in self._studio.editor.list_style_names():
             raise web.HTTPNotFound
-        image = await self._run_in_executor(self._studio.render_thumbnail, style_name)
+        image = await asyncio.wrap_future(self._executor.submit(self._studio.render_thumbnail, style_name))
         return web.Response(body=encode_jpeg(image), content_type="image/jpeg")
 
     async def _serve_output(self, request: web.Request) -> web.FileResponse:
@@ -113,7 +113,9 @@ class _RequestHandlers:
         check_style_name(file_name)
         async with receive_upload(request, self._upload_directory, file_name, MAX_STYLE_MEGABYTES) as path:
             check_style_content(path)
-            style_name = await self._run_in_executor(self._studio.editor.add_style, path, file_name)
+            style_name = await asyncio.wrap_future(
+                self._executor.submit(self._studio.editor.add_style, path, file_name)
+            )
         path.unlink()
         return web.Response(text=style_name)
 
@@ -130,9 +132,6 @@ class _RequestHandlers:
             await asyncio.to_thread(self._studio.segmenter_loader.supply_model, path)
         path.unlink()
         return web.Response()
-
-    async def _run_in_executor[Result](self, function: Callable[..., Result], *arguments: object) -> Result:
-        return await asyncio.wrap_future(self._executor.submit(function, *arguments))
 
 
 @contextmanager

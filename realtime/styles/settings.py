@@ -26,7 +26,7 @@ class Setting:
 
     @property
     def default(self) -> Any:
-        return getattr(RenderSettings, self.field_name)
+        return vars(RenderSettings)[self.field_name]
 
     def validate_value(self, value: Any) -> Any:
         """Return `value` as `value_type`, or None if that is the default. Raises `InvalidArgumentError`."""
@@ -76,9 +76,9 @@ class RenderSettings:
     match_color: bool = False
 
     def __post_init__(self) -> None:
-        for setting in SETTINGS.values():
-            if not self._has_provider(setting):
-                object.__setattr__(self, setting.field_name, setting.validate_value(getattr(self, setting.field_name)))
+        for name, value in self.to_values().items():
+            if value is not None or name != "mask":  # a provider has no value to validate
+                object.__setattr__(self, SETTINGS[name].field_name, SETTINGS[name].validate_value(value))
 
     def list_terms(self) -> list[tuple[RenderSettings, float]]:
         """Return the settings whose outputs are mixed, with weights that sum to 1."""
@@ -101,13 +101,8 @@ class RenderSettings:
 
     def to_values(self) -> dict[str, Any]:
         """Return the JSON value of each of `SETTINGS`. A mask that is not a `MaskMode` has none, so it is None."""
-        return {
-            name: None if self._has_provider(setting) else getattr(self, setting.field_name)
-            for name, setting in SETTINGS.items()
-        }
-
-    def _has_provider(self, setting: Setting) -> bool:
-        return setting.field_name == "mask" and isinstance(self.mask, MaskProvider)
+        values = {name: vars(self)[setting.field_name] for name, setting in SETTINGS.items()}
+        return values | {"mask": None} if isinstance(self.mask, MaskProvider) else values
 
 
 @dataclass(frozen=True)

@@ -158,7 +158,7 @@ class StyleTimeline:
         if not changes:
             return {}
         settings = replace(self._snapshot.initial_settings, **changes)
-        validated = {name: getattr(settings, name) for name in changes}
+        validated = {name: vars(settings)[name] for name in changes}
         self._prepare_changes(validated)
         return validated
 

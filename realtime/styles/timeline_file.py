@@ -5,7 +5,7 @@ import os
 import tomllib
 from collections.abc import Collection
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from brushcam.core.errors import BrushcamError, wrap_errors
 from brushcam.core.files import expand_path
@@ -16,13 +16,8 @@ from brushcam.styles.timeline import DEFAULT_FADE_SECONDS
 _MAX_FILE_BYTES = 1 << 24
 
 
-class TimelineFile(NamedTuple):
-    entries: list[dict[str, Any]]  # as `load_keyframes` takes them
-    fade: Any  # not yet validated
-
-
-def read_timeline_file(path: Path, builtin_names: Collection[str]) -> TimelineFile:
-    """The paths in the file are relative to its directory. Raises `BrushcamError`."""
+def read_timeline_file(path: Path, builtin_names: Collection[str]) -> tuple[list[dict[str, Any]], Any]:
+    """Return the entries and the fade, not yet validated. Paths are relative to the file. Raises `BrushcamError`."""
     with wrap_errors(f"cannot read the timeline {path}", ValueError, RecursionError), path.open("rb") as file:
         data = file.read(_MAX_FILE_BYTES + 1)
         if len(data) > _MAX_FILE_BYTES:
@@ -39,7 +34,7 @@ def read_timeline_file(path: Path, builtin_names: Collection[str]) -> TimelineFi
     for entry in entries:
         for key in entry.keys() & reserved_names.keys():
             entry[key] = _resolve_paths(entry[key], path.parent, reserved_names[key])
-    return TimelineFile(entries, document.get("fade", DEFAULT_FADE_SECONDS))
+    return entries, document.get("fade", DEFAULT_FADE_SECONDS)
 
 
 def _resolve_paths(value: Any, directory: Path, reserved_names: Collection[str]) -> Any:

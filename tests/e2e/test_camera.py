@@ -36,22 +36,20 @@ def set_image(image):
     Path("next.jpg").replace("frame.jpg")
 
 
-@pytest.fixture(autouse=True)
-def _install_fake_camera(tmp_path, monkeypatch):
+@pytest.fixture(scope="module")
+def library_path(tmp_path_factory):
     require_program("cc")
-    source = Path(__file__).with_name("fake_camera.c")
-    subprocess.run(["cc", "-shared", "-fPIC", "-w", "-o", "camera.so", source, "-ldl"], check=True)
-    monkeypatch.setenv("LD_PRELOAD", str(tmp_path / "camera.so"))
+    path, source = tmp_path_factory.mktemp("camera") / "camera.so", Path(__file__).with_name("fake_camera.c")
+    subprocess.run(["cc", "-shared", "-fPIC", "-w", "-o", path, source, "-ldl"], check=True)
+    return path
+
+
+@pytest.fixture(autouse=True)
+def _install_fake_camera(library_path, tmp_path, monkeypatch):
+    monkeypatch.setenv("LD_PRELOAD", str(library_path))
     monkeypatch.setenv("FAKE_CAMERA", str(tmp_path))
     set_state("on")
     set_image(create_test_pattern(320, 240))
-
-
-def test_mjpg_is_requested_and_colors_are_correct():
-    result = run_cli(*LIVE_ARGUMENTS, "--no-window", "--seconds", 0.5, "--record", "out.mp4")
-    assert result.returncode == 0, result.stderr
-    assert Path("request").read_text() == "MJPG 320x240 15"
-    assert np.abs(sample_corners(decode_frames("out.mp4")[0]) - CORNERS).max() < 8
 
 
 @pytest.mark.parametrize("state", ["busy", "unplugged"])
@@ -60,34 +58,29 @@ def test_camera_that_never_opens_prints_one_line(state):
     assert_rejected(run_cli(*LIVE_ARGUMENTS, "--no-window"), "cannot open camera 63")
 
 
-@pytest.mark.parametrize("states", [["unplugged"], ["unplugged", "busy"], ["stalled"]])
-def test_failed_camera_is_reported_and_reopened_at_another_size(states):
+def test_camera_skips_empty_buffers_and_is_reopened_after_each_kind_of_failure():
     process = start_cli(*LIVE_ARGUMENTS, "--no-window", "--json", "--record", "out.mkv")
     wait_until(Path("out.mkv").exists)
-    set_state(states[0])
-    assert "camera 63" in process.stderr.readline()
-    set_image(create_test_pattern(160, 120))
-    set_state(states[-1])
-    if states[-1] == "busy":
-        wait_until(Path("rejected").exists)
-    set_state("on")
-    assert "has recovered" in process.stderr.readline()
-    assert "changed size to 160x120" in process.stderr.readline()
-    process.send_signal(signal.SIGINT)
-    assert json.loads(process.communicate(timeout=30)[0])["frames"] > 0
-    assert process.returncode == 0
-    assert decode_frames("out.mkv").shape[1:3] == (240, 320)
-
-
-def test_empty_buffer_is_skipped():
-    process = start_cli(*LIVE_ARGUMENTS, "--no-window", "--json", "--record", "out.mkv")
-    wait_until(Path("out.mkv").exists)
+    assert Path("request").read_text() == "MJPG 320x240 15"
     for _ in range(2):  # the second is read only if capture continues after the first
         Path("empty").touch()
         wait_until(lambda: not Path("empty").exists() or process.poll() is not None)
+    for states, width in [(["unplugged"], 160), (["unplugged", "busy"], 200), (["stalled"], 240)]:
+        set_state(states[0])
+        assert "camera 63" in process.stderr.readline()
+        set_image(create_test_pattern(width, 120))
+        set_state(states[-1])
+        if states[-1] == "busy":
+            wait_until(Path("rejected").exists)
+        set_state("on")
+        assert "has recovered" in process.stderr.readline()
+        assert f"changed size to {width}x120" in process.stderr.readline()
     process.send_signal(signal.SIGINT)
-    assert process.communicate(timeout=30)[1] == "saved out.mkv\n"
-    assert process.returncode == 0
+    stdout, stderr = process.communicate(timeout=30)
+    assert (process.returncode, stderr) == (0, "saved out.mkv\n") and json.loads(stdout)["frames"] > 0
+    frames = decode_frames("out.mkv")
+    assert frames.shape[1:3] == (240, 320)
+    assert np.abs(sample_corners(frames[0]) - CORNERS).max() < 8
 
 
 def test_window_responds_while_the_camera_is_stalled(display):

@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import pytest
+from cli_runner import invoke_cli
 from helpers import assert_rejected, create_clip, decode_frames, find_beep_time, run_cli, run_ffmpeg, start_cli
 
 
@@ -31,7 +32,7 @@ def test_startup_error_prints_one_line(arguments, cause):
 @pytest.mark.skipif(Path("/sys/module/v4l2loopback").exists(), reason="the driver is installed")
 @pytest.mark.parametrize("command", ["live --source demo --no-window", "studio --port 0 --no-browser"])
 def test_missing_virtual_camera_driver_prints_install_advice(command):
-    assert_rejected(run_cli(*command.split(), "--virtual-cam"), "virtual camera", "install")
+    assert_rejected(invoke_cli(*command.split(), "--virtual-cam"), "virtual camera", "install")
 
 
 def test_recording_of_a_network_stream_has_its_sound():

@@ -32,8 +32,6 @@ from brushcam.live.overlay import Overlay, describe_keys
 from brushcam.live.sources import DemoSource
 from brushcam.live.window import Window
 
-pytestmark = pytest.mark.usefixtures("display")
-
 STYLE = "wood-engraving"  # monochrome, so that every corner of the test pattern changes
 SUMMARY_KEYS = ["fps", "frames", "dropped", "latency_ms_p50", "latency_ms_p95", "width", "height", "working_size"]
 STYLIZED_AREA = np.s_[:400, 330:]  # right of the divider, and above the status bar
@@ -66,6 +64,7 @@ def run_window(controller, source, script, **window_options):
         controller.run_stream(source, CancellationToken(), window)
 
 
+@pytest.mark.usefixtures("display")
 def test_keys_control_a_real_window(tmp_path):
     write_frames(tmp_path / "pattern.mp4", [create_test_pattern(320, 240)] * 2, [0, 100])
     # Rendered here, because a screenshot could be of a frame that precedes the last key.
@@ -111,6 +110,7 @@ def test_keys_control_a_real_window(tmp_path):
     assert len(decode_frames(next(tmp_path.glob("brushcam-*.mp4")))) > 0
 
 
+@pytest.mark.usefixtures("display")
 def test_dropped_image_becomes_the_style_and_an_invalid_one_shows_a_message(style_path):
     controller = LiveController(create_fake_stylizer())
     Path("notes.png").write_text("text")
@@ -127,6 +127,7 @@ def test_dropped_image_becomes_the_style_and_an_invalid_one_shows_a_message(styl
     assert controller.get_status().settings.style.files == (style_path.resolve(),)
 
 
+@pytest.mark.usefixtures("display")
 def test_status_bar_hides_when_idle_and_returns_only_on_input():
     image = create_test_pattern(640, 480)
     controller = LiveController(create_fake_stylizer(alpha=0))
@@ -149,6 +150,7 @@ def test_status_bar_hides_when_idle_and_returns_only_on_input():
 
 
 @pytest.mark.parametrize(("has_overlay", "key"), [(True, "ctrl+v"), (True, "alt+v"), (True, "super+v"), (False, "v")])
+@pytest.mark.usefixtures("display")
 def test_raw_source_is_not_shown_by_a_hotkey_or_in_a_window_with_no_overlay(has_overlay, key):
     image = create_test_pattern(640, 480)
     controller = LiveController(create_fake_stylizer(size=48))
@@ -178,6 +180,7 @@ def test_help_fits_in_a_small_window(size):
     assert bool(drawn_area) == (size != (8, 8))
 
 
+@pytest.mark.usefixtures("display")
 def test_number_keys_load_presets_and_styles_into_a_window_with_no_overlay(portrait, cached_segmenter):
     Image.fromarray(portrait).resize((320, 240)).save("portrait.png")
     write_frames(Path("portrait.mp4"), [np.array(Image.open("portrait.png"))] * 2, [0, 100])
@@ -210,6 +213,7 @@ def test_number_keys_load_presets_and_styles_into_a_window_with_no_overlay(portr
             process.kill()
 
 
+@pytest.mark.usefixtures("display")
 def test_demo_opens_a_window_if_there_is_a_display(tmp_path):
     result = run_cli("demo", "--seconds", 0.3, "--size", 96, "--json")
     assert json.loads(result.stdout)["width"] == 1280

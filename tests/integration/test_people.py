@@ -227,6 +227,7 @@ def test_file_named_like_a_mode_needs_its_directory(portrait):
         assert list_stylized_parts(np.array(Image.open("out.png")), portrait) == expected
 
 
+@pytest.mark.usefixtures("fake_model")
 @pytest.mark.parametrize("timeline", [["--at", 0.1, "--mask person"], ["--timeline", "timeline.toml"]])
 def test_video_follows_a_timeline_of_modes(portrait, timeline):
     write_frames("in.mp4", [portrait] * 4, range(0, 160, 40))

@@ -25,12 +25,17 @@ STYLES = ["udnie", "the-kiss", "great-wave"]
 STYLE_OPTIONS = [f"--style={name}" for name in STYLES]
 
 
-@pytest.fixture
-def clip(tmp_path):
+@pytest.fixture(scope="module")
+def shared_clip(tmp_path_factory):
     """Four shots of ten frames, at 25 fps."""
     image = draw_scene(1.0, (96, 64))
     images = [np.ascontiguousarray(shot) for shot in [image, image[::-1, ::-1]] * 2 for _ in range(10)]
-    return write_frames(tmp_path / "clip.mp4", images, range(0, 1600, 40))
+    return write_frames(tmp_path_factory.mktemp("clip") / "clip.mp4", images, range(0, 1600, 40))
+
+
+@pytest.fixture
+def clip(shared_clip, tmp_path):
+    return shared_clip.copy_into(tmp_path)
 
 
 def run_command(*arguments):
@@ -62,7 +67,7 @@ def test_every_file_of_a_batch_gets_the_whole_timeline(clip):
 
 @pytest.mark.parametrize(
     ("options", "expected"),
-    [(["--cycle", "cuts"], np.repeat([0, 1, 2, 0], 10)), (["--cycle", 0.2, "--fade", 0], np.arange(40) // 5 % 3)],
+    [(["--cycle", "cuts"], np.repeat([0, 1, 2, 0], 10)), (["--cycle", 0.202, "--fade", 0], np.arange(40) // 5 % 3)],
 )
 def test_cycle_steps_through_the_styles(clip, options, expected):
     assert identify_styles(render_frames(clip, *STYLE_OPTIONS, *options), decode_frames(clip)) == list(expected)
@@ -77,8 +82,7 @@ def test_cycle_steps_through_the_styles(clip, options, expected):
         (["--cycle", 0.28], 22),
     ],
 )
-@pytest.mark.parametrize("offset", [0, 0.03])
-def test_start_renders_the_same_settings_as_a_whole_run(clip, options, first_index, offset, monkeypatch):
+def test_start_renders_the_same_settings_as_a_whole_run(clip, options, first_index, monkeypatch):
     images, write_chunk = [], VideoWriter.write
 
     def record_chunk(writer, chunk):  # before the codec adds its own error
@@ -86,9 +90,9 @@ def test_start_renders_the_same_settings_as_a_whole_run(clip, options, first_ind
         write_chunk(writer, chunk)
 
     monkeypatch.setattr(VideoWriter, "write", record_chunk)
-    for start in (0, first_index / 25 + offset):
+    for start in (0, first_index / 25, first_index / 25 + 0.03):
         render_frames(clip, *STYLE_OPTIONS, *options, "--start", start)
-    assert np.array_equal(images[40:], images[first_index:40])
+    assert np.array_equal(images[40:], 2 * images[first_index:40])
 
 
 def test_cycle_restores_the_stylizer(clip):
@@ -226,8 +230,9 @@ def test_held_frame_is_clipped_but_keeps_its_source_timestamp():
     assert [path.name for path in Path("out").iterdir()] == ["11.png"]
 
 
-def test_preview_has_the_timestamp_of_its_frame(clip):
-    assert read_frame_at(clip, 0.5).timestamp == Fraction(12, 25)
+def test_preview_is_the_nearest_frame_with_its_own_timestamp(clip):
+    timestamps = [read_frame_at(clip, seconds).timestamp for seconds in (0.49, 0.5, 0.51, 1.59)]
+    assert timestamps == [Fraction(index, 25) for index in (12, 12, 13, 39)]
 
 
 def test_keyframe_after_the_end_is_reported(clip, caplog):

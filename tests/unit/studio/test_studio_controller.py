@@ -298,3 +298,14 @@ def test_autosave_is_rate_limited(studio, clock, monkeypatch):
 def test_invalid_source_option_is_rejected(source, expected_cause):
     Path("notes.txt").write_text("text")
     assert_rejected(invoke_cli("studio", "--port=0", "--no-browser", "--source", source), expected_cause)
+
+
+def test_settings_and_preset_of_release_0_2_0_open_whole(cached_segmenter):
+    settings_path = VERSION_1_PATH.with_name("release-0.2.0-studio.json")
+    preset_path = VERSION_1_PATH.with_name("release-0.2.0-preset.json")
+    shutil.copy(settings_path, create_data_directory() / "studio.json")
+    shutil.copy(preset_path, create_data_directory("presets") / "evening.json")
+    state = start_studio().get_state()
+    assert state["settings"].items() >= json.loads(settings_path.read_text())["settings"].items()
+    assert load_preset("evening").items() >= json.loads(preset_path.read_text())["settings"].items()
+    assert (state["presets"], state["notices"]) == ([{"name": "evening", "isActive": True}], [])

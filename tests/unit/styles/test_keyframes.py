@@ -162,3 +162,13 @@ def test_only_recent_video_masks_are_open(tmp_path):
     for _ in range(6):
         stylizer(image)
     assert sum(link.resolve().suffix == ".mp4" for link in Path("/proc/self/fd").iterdir()) == 4
+
+
+def test_timeline_of_release_0_2_0_opens_whole(style_path, cached_segmenter):
+    stylizer = create_fake_stylizer()
+    stylizer.set_timeline(shutil.copy(Path(__file__).parents[2] / "files/release-0.2.0-timeline.toml", "."))
+    assert [keyframe[:2] for keyframe in stylizer.timeline.schedule] == [(12, 1), (20, 4)]
+    first, last = map(stylizer.timeline.get_settings, (13, 24))
+    assert (first.style.name, first.style.blend_weights, first.strength) == ("great-wave+painting", (0.75, 0.25), 0.3)
+    expected = {"alpha": 0.5, "person_alpha": 0.2, "mask": "background", "size": 320, "steady": 0.25}
+    assert last.to_values().items() >= (expected | {"preserve_color": True, "match_color": True}).items()
