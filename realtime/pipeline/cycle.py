@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from fractions import Fraction
+from itertools import takewhile
 from typing import Literal
 
 from brushcam.core.cancellation import CancellationToken
@@ -12,13 +13,13 @@ from brushcam.core.frame import Frame
 from brushcam.core.validation import check_number
 from brushcam.imaging.cuts import CutDetector
 from brushcam.media.sequence_reader import open_video
+from brushcam.media.timeline import MIN_GAP
 from brushcam.styles.timeline import DEFAULT_FADE_SECONDS, StyleTimeline, get_frame_interval, snap_time
 
 type Cycle = Literal["cuts"] | float
 
 CUTS = "cuts"
 _MIN_INTERVAL_SECONDS = 0.01
-_FRAME_MARGIN_SECONDS = 0.001  # so that a range includes a frame that begins exactly at its end
 
 
 def check_cycle(timeline: StyleTimeline, cycle: Cycle | None) -> None:
@@ -83,8 +84,8 @@ def find_cuts_before(source: PathLike, start: float, fps: float | None, token: C
     """Return the timestamps of the cuts up to the frame that is shown at `start`. They decide that frame's style."""
     detector = CutDetector()
     cuts = []
-    with open_video(source, 0, start + _FRAME_MARGIN_SECONDS, fps) as reader:
-        for frame in reader.read_frames():
+    with open_video(source, fps=fps) as reader:
+        for frame in takewhile(lambda frame: frame.timestamp <= start + MIN_GAP, reader.read_frames()):
             token.raise_if_cancelled()
             if detector.detect_cut(frame.image, float(frame.timestamp)):
                 cuts.append(float(frame.timestamp))

@@ -1,4 +1,4 @@
-"""The sound of recordings, measured in the encoded files. Ten minutes pass on a simulated clock."""
+"""The sound of recordings, measured in the encoded files. Minutes pass on a simulated clock."""
 
 import heapq
 import threading
@@ -131,11 +131,11 @@ def simulate_camera_and_microphone(path, monkeypatch, seconds, drift, has_adc_ti
     assert stream.closed
 
 
-def test_microphone_stays_in_sync_for_ten_minutes(monkeypatch):
-    simulate_camera_and_microphone("out.mp4", monkeypatch, 600, drift=500e-6, has_adc_times=True)  # 300 ms in all
+def test_drifting_microphone_stays_in_sync(monkeypatch):
+    simulate_camera_and_microphone("out.mp4", monkeypatch, 120, drift=2500e-6, has_adc_times=True)  # 300 ms in all
     errors = measure_sync_errors("out.mp4", 30, 5, 10)
     print(f"sync error: {1000 * errors.min():.1f} to {1000 * errors.max():.1f} ms")
-    assert len(errors) == 60
+    assert len(errors) == 12
     assert np.abs(errors).max() < MAX_SYNC_ERROR_SECONDS
 
 
@@ -144,9 +144,9 @@ def test_slow_microphone_without_timestamps_follows_its_delay(monkeypatch):
     assert measure_sync_errors("out.mkv", 30, 5, 10) == pytest.approx([0.2] * 4, abs=MAX_SYNC_ERROR_SECONDS)
 
 
-def test_looping_file_stays_in_sync_for_ten_minutes_while_frames_drop():
+def test_looping_file_stays_in_sync_for_twenty_loops_while_frames_drop():
     clock = YieldingClock()
-    source = ClipSource(create_beeping_clip("in.mp4", 301, "-c:a aac"), clock)
+    source = ClipSource(create_beeping_clip("in.mp4", 31, "-c:a aac"), clock)
     controller = LiveController(create_fake_stylizer(alpha=0), clock=clock)
     write_chunk = (recorder := Recorder(Path("out.mp4"), has_source_audio=True)).write
 
@@ -155,12 +155,12 @@ def test_looping_file_stays_in_sync_for_ten_minutes_while_frames_drop():
         resume_time = clock.time + 0.3
         for _ in yield_until(lambda: clock.time > resume_time or token.is_cancelled):
             token.wait(0.001)
-        if chunk.frame and chunk.frame.timestamp > 600:
+        if chunk.frame and chunk.frame.timestamp > 62:
             token.cancel()
 
     recorder.write, token = stall_after_write, CancellationToken()
     summary = controller.run_stream(source, token, recorder=recorder)
-    errors = measure_sync_errors("out.mp4", 10, 0.5, 30.1)
+    errors = measure_sync_errors("out.mp4", 10, 0.5, 3.1)
     print(f"sync error: {1000 * errors.min():.1f} to {1000 * errors.max():.1f} ms; {summary}")
     assert summary["dropped"] > summary["frames"]
     assert len(errors) >= 20

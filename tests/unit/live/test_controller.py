@@ -62,7 +62,7 @@ def test_slow_stream_lowers_its_size_unless_one_is_set(clock, size, expected):
 
     is_finished = False
     model = SlowModel()
-    controller = LiveController(create_fake_stylizer(size=size, model=model), clock=clock)
+    controller = LiveController(create_fake_stylizer(size=size, model=model, steady=0), clock=clock)
     summary = run_script(controller, StillSource(create_test_pattern(320, 320), clock), wait_for_frames())
     assert summary["working_size"] == expected
 
