@@ -1,6 +1,5 @@
 """Which style covers which part of an image."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple, Self
 
@@ -56,6 +55,7 @@ class _Part(NamedTuple):
     style: Style
     strength: float
     mask: np.ndarray
+    weight: float = 1  # of its terms, and included in `mask`; temporal smoothing sees its change as a fade
 
 
 def list_layers(settings: RenderSettings) -> list[Layer]:
@@ -84,7 +84,8 @@ def plan_regions(
         layer_masks.append(mask)
         if opacities[-1] and mask.any():
             region_mask, scale = mask if len(entries) > 1 else None, model_scales.get(style.model_id, 1)
-            regions[index, style.model_id] = Region(style, strength, settings.match_color, region_mask, fraction, scale)
+            weight = fraction * part.weight
+            regions[index, style.model_id] = Region(style, strength, settings.match_color, region_mask, weight, scale)
     if len(set(opacities)) == 1:
         return regions, opacities[0]
     weighted_masks = [mask * opacity for mask, opacity in zip(layer_masks, opacities, strict=True) if opacity]
@@ -101,11 +102,12 @@ def _list_mixed_parts(settings: RenderSettings, masks: FrameMasks, size: Size) -
     size = size if masks.person_matte is None else get_size(masks.person_matte)
     if len(terms) == 1 or not masks.levels:
         return list(_list_parts(settings, next(iter(masks.levels), None), masks.person_matte, size))
-    sums: dict[tuple[Style, float], np.ndarray] = defaultdict(lambda: np.zeros(size[::-1], np.float32))
+    parts: dict[tuple[Style, float], _Part] = {}
     for (term, weight), levels in zip(terms, masks.levels, strict=True):
-        for style, strength, mask in _list_parts(term, levels, masks.person_matte, size):
-            sums[style, strength] += weight * mask
-    return [_Part(style, strength, mask) for (style, strength), mask in sums.items()]
+        for style, strength, mask, _ in _list_parts(term, levels, masks.person_matte, size):
+            part = parts.get((style, strength)) or _Part(style, strength, np.zeros(size[::-1], np.float32), 0)
+            parts[style, strength] = _Part(style, strength, part.mask + weight * mask, part.weight + weight)
+    return list(parts.values())
 
 
 def _list_parts(

@@ -90,3 +90,10 @@ def test_mask_fade_of_one_style_takes_one_inference():
     stylizer.set_timeline([{"at": index / 10, "mask": np.roll(BANDS, index)} for index in range(9)], fade=1)
     stylizer(IMAGE, 0.9)
     assert model.step_count == 1
+
+
+def test_smoothed_fade_of_the_regions_ends_without_a_jump():
+    stylizer = create_fake_stylizer(["udnie", "the-kiss", "great-wave"], mask=BANDS)
+    stylizer.fade_to("udnie", mask=None, at=0.2)
+    steps = np.abs(np.diff([stylizer(IMAGE).astype(int) for _ in range(18)], axis=0)).mean((1, 2, 3))
+    assert steps.max() < 2 * np.median(steps[6:14])
