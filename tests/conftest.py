@@ -1,4 +1,3 @@
-import gc
 import os
 import shutil
 import subprocess
@@ -38,11 +37,6 @@ def pytest_configure(config):
 def pytest_collection_modifyitems(items):
     ranks = {f"test_{name}": rank for rank, name in enumerate(SLOW_MODULES)}
     items.sort(key=lambda item: ranks.get(item.path.stem, len(ranks)))
-    gc.freeze()  # each `VideoReader` runs the collector, which would otherwise scan every imported module
-
-
-def pytest_collection_finish():
-    gc.freeze()  # each `VideoReader` runs a full collection, which would otherwise scan every imported library
 
 
 @pytest.fixture(autouse=True)

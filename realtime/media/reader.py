@@ -1,6 +1,5 @@
 """Reading a video: its frames with their timestamps, and the packets of its other tracks."""
 
-import gc
 import io
 import re
 from collections import deque
@@ -64,9 +63,6 @@ class VideoReader(AbstractContextManager["VideoReader"]):
         packet_index: PacketIndex | None = None,
         device: str = "cpu",
     ) -> None:
-        # PyAV's closed decoders and filters are in reference cycles, and their native memory does not trigger the
-        # garbage collector. Those of a looping file or a batch would accumulate.
-        gc.collect()
         self.name = _STANDARD_INPUT if source == PIPE else str(source)
         self.path = get_local_path(source)
         self.packet_index = packet_index

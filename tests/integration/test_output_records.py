@@ -1,5 +1,6 @@
 """`--resume` skips an output only if its record matches the whole input and every setting."""
 
+import os
 import shutil
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -11,6 +12,7 @@ from fakes import create_fake_stylizer
 from helpers import assert_rejected, create_test_pattern, write_frames
 from PIL import Image
 
+from brushcam.pipeline.checkpoint import fingerprint
 from brushcam.pipeline.checkpoint.fingerprint import describe_render, describe_value, hash_contents
 from brushcam.styles.settings import SETTINGS, RenderSettings
 from brushcam.styles.timeline import StyleTimeline
@@ -69,6 +71,27 @@ def test_edit_of_one_frame_of_a_sequence_is_a_different_source():
     assert resume_command(COMMANDS["sequence"]).returncode == 0
     Image.fromarray(255 - IMAGE).save("2.bmp")
     assert_rejected(resume_command(COMMANDS["sequence"]), "the source differs")
+
+
+@pytest.mark.parametrize(
+    ("command", "edited_name"),
+    [
+        ("video in.mkv -o out.mkv --duration 0.05", "in.mkv"),
+        ("video %d.bmp -o out.mkv --start 0.05", "1.bmp"),
+        ("image in.mkv -o out.png --time 0", "in.mkv"),
+    ],
+)
+def test_partial_render_of_a_large_source_does_not_hash_it(monkeypatch, command, edited_name):
+    hashed_names, hash_file = set(), fingerprint._hash_file
+    monkeypatch.setattr(fingerprint, "_MAX_HASHED_BYTES", 100)
+    monkeypatch.setattr(
+        fingerprint, "_hash_file", lambda path, key: hashed_names.add(path.name) or hash_file(path, key)
+    )
+    assert resume_command(command).returncode == 0
+    assert "already done" in resume_command(command).stderr
+    assert hashed_names and edited_name not in hashed_names
+    os.utime(edited_name, (1e9, 1e9))
+    assert_rejected(resume_command(command), "the source differs")
 
 
 def test_every_byte_of_a_large_file_is_hashed():

@@ -1,7 +1,7 @@
 """Every kind of video decodes to what a player displays."""
 
 import gc
-import weakref
+from itertools import islice
 
 import numpy as np
 import pytest
@@ -223,18 +223,21 @@ def test_oversized_frames_are_rejected(render_video, tmp_path):
         render_video(tmp_path / "huge.y4m")
 
 
-def test_closed_reader_is_freed_when_the_next_opens(tmp_path):
+@pytest.mark.parametrize("frame_count", [1, None])
+def test_closed_reader_leaves_nothing_for_the_garbage_collector(tmp_path, frame_count):
+    """Native memory does not trigger the collector, so decoders in cycles would accumulate as a file loops."""
     clip = create_clip(tmp_path / "in.mp4")
-    gc.disable()  # in effect it is disabled for objects in the oldest generation
+    gc.collect()
+    gc.set_debug(gc.DEBUG_SAVEALL)
     try:
         with VideoReader(clip) as reader:
-            reader.loop = reader  # PyAV's own objects hold cycles like this one, but take no weak references
-            earlier = weakref.ref(reader)
+            assert list(islice(reader.read_frames(), frame_count))
         del reader
-        with VideoReader(clip):
-            assert earlier() is None
+        gc.collect()
+        assert not [type(item) for item in gc.garbage if type(item).__module__.startswith(("av.", "brushcam."))]
     finally:
-        gc.enable()
+        gc.set_debug(0)
+        gc.garbage.clear()
 
 
 @pytest.mark.parametrize("encoder", ["libx264 -bf 3", "libx264 -bf 0", "mpeg4 -bf 2"])

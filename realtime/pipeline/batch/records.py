@@ -8,7 +8,7 @@ from pathlib import Path
 from brushcam.core.directories import create_data_directory
 from brushcam.core.errors import BrushcamError
 from brushcam.core.files import PathLike
-from brushcam.pipeline.checkpoint.fingerprint import Fingerprint, describe_differences, hash_contents
+from brushcam.pipeline.checkpoint.fingerprint import Fingerprint, describe_differences, describe_source, hash_contents
 
 _DATABASE_NAME = "outputs.sqlite"
 # The table `outputs`, of release 0.2.0, has no settings and only a sample of each input, so it is never read.
@@ -28,7 +28,8 @@ def find_mismatch(output: Path, fingerprint: Fingerprint) -> str | None:
 
 def is_output_of(output: Path, source: PathLike) -> bool:
     """Return whether `output` was made from `source`, with any settings."""
-    return any(stored["source"] == hash_contents(source) for stored in _read_fingerprints(output))
+    digests = {stored["source"] for stored in _read_fingerprints(output)}
+    return bool(digests) and any(describe_source(source, is_partial) in digests for is_partial in (True, False))
 
 
 def _read_fingerprints(output: Path) -> list[Fingerprint]:

@@ -16,7 +16,7 @@ from brushcam.core.files import PathLike, get_local_path
 from brushcam.core.frame import Frame
 from brushcam.engine.stylizer import Stylizer
 from brushcam.masks.providers import ImageMask, MaskProvider
-from brushcam.media.sequence_pattern import parse_pattern
+from brushcam.media.sequence_pattern import expand_pattern, parse_pattern
 from brushcam.models.directory import find_weight_files
 from brushcam.models.manifest import STYLE_GRAPH
 from brushcam.models.protocol import StyleModel
@@ -27,12 +27,13 @@ type Fingerprint = dict[str, str]  # by the name that a message gives each part
 
 _DIGEST_PREFIX = "sha256:"
 _UNCOMPARED_OPTIONS = ("source", "output", "overwrite", "resume")
+_MAX_HASHED_BYTES = 100_000_000  # of a source that is rendered only in part
 
 
 def describe_render(source: PathLike, stylizer: Stylizer, options: Mapping[str, Any]) -> Fingerprint:
     """`options` are the other keywords of `stylize_video` or `stylize_image`. Raises `BrushcamError`.
 
-    Files are identified by their contents, so they may move. The result holds no file name.
+    The result holds no file name, so files may move.
     """
     public_names = {setting.field_name: name for name, setting in SETTINGS.items()}
     values = {
@@ -44,7 +45,19 @@ def describe_render(source: PathLike, stylizer: Stylizer, options: Mapping[str, 
         "runtime": str(stylizer.model.runtime),
         "version": brushcam.__version__,
     }
-    return {"source": hash_contents(source), **{name: describe_value(values[name]) for name in sorted(values)}}
+    is_partial = bool(options.get("start") or options.get("duration")) or options.get("time") is not None
+    descriptions = {name: describe_value(values[name]) for name in sorted(values)}
+    return {"source": describe_source(source, is_partial), **descriptions}
+
+
+def describe_source(source: PathLike, is_partial: bool) -> str:
+    """Like `hash_contents`, but a render of part of a large source hashes only its sizes and modification times."""
+    if is_partial and (path := get_local_path(source)):
+        with wrap_errors(f"cannot read {source}"):
+            statuses = [file.stat() for file in expand_pattern(path) if file.is_file()]
+        if sum(status.st_size for status in statuses) > _MAX_HASHED_BYTES:
+            return describe_value([(status.st_size, status.st_mtime_ns) for status in statuses])
+    return hash_contents(source)
 
 
 def describe_value(value: Any) -> str:
