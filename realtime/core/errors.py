@@ -28,6 +28,10 @@ class DamagedSourceError(BrushcamError):
     """A video lacks frames. It is raised after every frame that decodes, so a retry gains nothing."""
 
 
+class UnresumableError(BrushcamError):
+    """A checkpoint cannot be continued, so the render must start again."""
+
+
 class MissingDependencyError(BrushcamError):
     """The operation needs an extra that is not installed."""
 

@@ -3,22 +3,22 @@
 import threading
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing, suppress
-from queue import Queue, ShutDown
+from queue import Empty, Queue, ShutDown
 
 
 class LatestValueQueue[Item](Queue[Item]):
-    """A queue of one item whose `put` never blocks: an unread item is replaced by `merge_items(old, new)`."""
+    """A queue of one item, for one producer. `put` replaces an unread item by `merge_items(old, new)`."""
 
     def __init__(self, merge_items: Callable[[Item, Item], Item] = lambda old, new: new) -> None:
         super().__init__()
         self._merge_items = merge_items
         self.dropped_count = 0
 
-    def _put(self, item: Item) -> None:
-        if self.queue:
-            item = self._merge_items(self.queue.popleft(), item)
+    def put(self, item: Item, block: bool = True, timeout: float | None = None) -> None:
+        with suppress(Empty):
+            item = self._merge_items(self.get_nowait(), item)
             self.dropped_count += 1
-        self.queue.append(item)
+        super().put(item)
 
 
 class Prefetcher[Item]:

@@ -13,7 +13,7 @@ from typing import Any, BinaryIO, Self
 import av
 from av.packet import PacketSideData, packet_sidedata_type_from_literal
 
-from brushcam.core.errors import BrushcamError
+from brushcam.core.errors import UnresumableError
 from brushcam.core.files import RESTART_ADVICE, sync_descriptor
 from brushcam.media.timeline import to_fraction
 
@@ -115,8 +115,8 @@ class PacketJournal:
             raise self._create_damage_error()
         return size, checksum
 
-    def _create_damage_error(self) -> BrushcamError:
-        return BrushcamError(f"{self._path} is damaged: {RESTART_ADVICE}")
+    def _create_damage_error(self) -> UnresumableError:
+        return UnresumableError(f"{self._path} is damaged: {RESTART_ADVICE}")
 
 
 def _serialize_packet(packet: StoredPacket) -> bytes:

@@ -8,7 +8,13 @@ from fractions import Fraction
 from pathlib import Path
 
 from brushcam.core.cancellation import CancellationToken, block_forced_exit
-from brushcam.core.errors import BrushcamError, CancelledError, DamagedSourceError, InvalidArgumentError
+from brushcam.core.errors import (
+    BrushcamError,
+    CancelledError,
+    DamagedSourceError,
+    InvalidArgumentError,
+    UnresumableError,
+)
 from brushcam.core.files import (
     PIPE,
     RESTART_ADVICE,
@@ -103,7 +109,7 @@ def prepare_resume(render: Render) -> bool:
             with _open_journals(render, checkpoint, None) as writer:
                 writer.open_preview(path)
         problem = f"cannot resume {output}, as another version of brushcam began it"
-        raise BrushcamError(f"{problem}: its finished part is in {path or output}; move that, and {RESTART_ADVICE}")
+        raise UnresumableError(f"{problem}: its finished part is in {path or output}; move that, and {RESTART_ADVICE}")
     if checkpoint.result_hash and checkpoint.result_hash == hash_contents(output):  # only this step was left
         checkpoint.discard()
         return True
@@ -135,7 +141,7 @@ def open_output(render: Render, encoder_name: str | None = None) -> Iterator[Wri
     except BaseException as error:
         is_interruption = isinstance(error, CancelledError) or not isinstance(error, Exception)
         if checkpoint and checkpoint.position.frame_count:
-            if not (isinstance(error, DamagedSourceError) or RESTART_ADVICE in str(error)):
+            if not isinstance(error, DamagedSourceError | UnresumableError):
                 error.add_note(f"add resume=True to continue after frame {checkpoint.position.frame_count}")
         elif checkpoint and not (is_interruption and vars(error).get("__notes__")):  # which name kept frames
             checkpoint.discard()  # it only names the files to clean up, and must not block a retry
@@ -193,7 +199,7 @@ def _open_journals(render: Render, checkpoint: Checkpoint, encoder_name: str | N
     try:
         if frame_count and writer.encoder.header_digest != checkpoint.header_digest:
             problem = f"cannot resume {render.request.output}, as {encoder_name} has changed"
-            raise BrushcamError(f"{problem}: {RESTART_ADVICE}")
+            raise UnresumableError(f"{problem}: {RESTART_ADVICE}")
         writer.open_journals(checkpoint.video_journal_path, checkpoint.track_journal_path, frame_count)
         yield writer
     finally:

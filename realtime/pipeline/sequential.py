@@ -6,7 +6,7 @@ from collections.abc import Generator
 from contextlib import closing
 from dataclasses import replace
 
-from brushcam.core.errors import BrushcamError
+from brushcam.core.errors import BrushcamError, UnresumableError
 from brushcam.core.files import RESTART_ADVICE
 from brushcam.engine.state import StreamState
 from brushcam.media.protocols import Chunk, MediaSink
@@ -64,7 +64,7 @@ class _ResumableStream:
             self._render.has_source_failed = True
             raise
         if is_skipping:
-            raise BrushcamError(f"{self.name} has no frame at {float(position.timestamp):g} s: {RESTART_ADVICE}")
+            raise UnresumableError(f"{self.name} has no frame at {float(position.timestamp):g} s: {RESTART_ADVICE}")
 
     def write(self, chunk: Chunk) -> None:
         if chunk.frame and chunk.source_frame:

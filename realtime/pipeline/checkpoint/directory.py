@@ -12,7 +12,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from brushcam.core.errors import BrushcamError, OutputExistsError, wrap_errors
+from brushcam.core.errors import BrushcamError, OutputExistsError, UnresumableError, wrap_errors
 from brushcam.core.files import RESTART_ADVICE, commit_file, is_partial, remove_partial_file, sync_directory
 from brushcam.core.versions import check_format_version
 from brushcam.media.sequence_pattern import parse_pattern
@@ -86,7 +86,7 @@ class Checkpoint:
             path = self.directory.with_name(fields["partial_name"]) if fields["partial_name"] else None
             self.partial_path = path if path and is_partial(path) else None  # no other file may be deleted
         except _DAMAGE_ERRORS as error:
-            raise BrushcamError(f"{self._manifest_path} is damaged: {RESTART_ADVICE}") from error
+            raise UnresumableError(f"{self._manifest_path} is damaged: {RESTART_ADVICE}") from error
 
     def discard(self) -> None:
         """Delete the files, the manifest last: it must not disappear while it could still identify the others."""
@@ -130,7 +130,7 @@ def open_checkpoint(
         if has_checkpoint(output) and request.resume:
             checkpoint.load()
             if not checkpoint.is_outdated and (clauses := describe_differences(checkpoint.fingerprint, fingerprint)):
-                raise BrushcamError(f"cannot resume {output}, as {clauses}: restore that, or {RESTART_ADVICE}")
+                raise UnresumableError(f"cannot resume {output}, as {clauses}: restore that, or {RESTART_ADVICE}")
         elif has_checkpoint(output) and not request.overwrite:
             advice = "add resume=True to continue it, or overwrite=True to start again"
             raise OutputExistsError(f"{checkpoint.directory} holds an interrupted render: {advice}")
