@@ -34,7 +34,7 @@ from brushcam.styles.settings import RenderSettings
 _MESSAGE_SECONDS = 4
 _POLL_SECONDS = 0.02
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -254,7 +254,7 @@ class LiveController:
         for sink in self._list_sinks():
             sink.write(Chunk())  # a sink that has failed raises again, which ends the run
         if error is not self._deferred_error:
-            log.warning("%s; the virtual camera holds the last frame", format_error(error))
+            logger.warning("%s; the virtual camera holds the last frame", format_error(error))
         self._deferred_error = error
         self.show_message(format_error(error))
         self._token.wait(_POLL_SECONDS)
@@ -293,7 +293,7 @@ class LiveController:
         return self._report_saved(recorder.path) if recorder and recorder.close() and recorder.path else None
 
     def _report_saved(self, path: Path) -> Path:
-        log.info("saved %s", path)
+        logger.info("saved %s", path)
         self._saved_paths += (path.absolute(),)
         self.show_message(f"saved {path.absolute()}")
         return path.absolute()
@@ -307,5 +307,5 @@ class LiveController:
                 self._deferred_error = self._deferred_error or error
                 self.on_save_error(str(error))
             else:
-                log.warning("%s", error)
+                logger.warning("%s", error)
             raise

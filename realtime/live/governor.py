@@ -14,7 +14,7 @@ _TARGET_LOAD = 0.85  # load is the processing time as a fraction of the frame in
 _MAX_LOAD_TO_RAISE = 0.55
 _INITIAL_BACKOFF_SECONDS = 15.0
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 
 class SizeGovernor:
@@ -52,7 +52,9 @@ class SizeGovernor:
             self.short_edge = target_edge
             self._next_raise_time = now + self._backoff_seconds
             self._backoff_seconds *= 2
-            log.warning("working size lowered to %d to hold the frame rate; setting a size prevents this", target_edge)
+            logger.warning(
+                "working size lowered to %d to hold the frame rate; setting a size prevents this", target_edge
+            )
         elif may_raise and target_edge > current_edge:
             self.short_edge = target_edge if target_edge < full_short_edge else None
-            log.warning("working size raised to %d", self.short_edge or full_short_edge)
+            logger.warning("working size raised to %d", self.short_edge or full_short_edge)

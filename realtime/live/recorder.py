@@ -27,7 +27,7 @@ _MAX_EARLY_PACKETS = 500
 _MAX_AUDIO_LAG = Fraction(5, 2)  # seconds behind the video, after which missing audio becomes silence
 _DRAIN_TIMEOUT_SECONDS = 1
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 
 class Recorder:
@@ -76,7 +76,7 @@ class Recorder:
         if self.error:
             raise self.error
         if (status := self.get_status()) and status != self._logged_status:
-            log.warning("%s", status)
+            logger.warning("%s", status)
         self._logged_status = status
         if self._has_audio and chunk.packets and not self._capture:
             self._submit_audio(chunk.packets)

@@ -22,7 +22,7 @@ from brushcam.pipeline.runner import FrameLoop, QueuePolicy
 _RECENT_FRAME_COUNT = 30
 _SUMMARY_FRAME_COUNT = 20_000
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 type StreamSummary = dict[str, float]  # the output of `--json`
 
@@ -98,14 +98,14 @@ class LiveStream:
             self.has_ended = True
         source_status = self.source.get_status()
         if bool(source_status) != self._is_outage_logged:
-            log.warning("%s", source_status or f"{self.source.name} has recovered")
+            logger.warning("%s", source_status or f"{self.source.name} has recovered")
             self._is_outage_logged = bool(source_status)
         return chunk
 
     def mark_displayed(self, chunk: Chunk) -> None:
         assert chunk.frame is not None
         if self.frame_count and chunk.frame.size != self._settings.frame_size:
-            log.warning("%s has changed size to %dx%d", self.source.name, *chunk.frame.size)
+            logger.warning("%s has changed size to %dx%d", self.source.name, *chunk.frame.size)
         self._settings.frame_size = chunk.frame.size
         self.frame_count += 1
         for statistics in (self.statistics, self._summary_statistics):

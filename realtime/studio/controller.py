@@ -42,7 +42,7 @@ _MAINTENANCE_INTERVAL_SECONDS = 1.0
 _MAX_THUMBNAIL_SIZE = (320, 240)
 _PLACEHOLDER_SIZE = (320, 180)
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 
 class StudioController:
@@ -250,7 +250,7 @@ class StudioController:
         ]
 
     def _show_notice(self, text: str) -> None:
-        log.warning("%s", text)
+        logger.warning("%s", text)
         self._notices = list(dict.fromkeys([*self._notices, text]))
 
     def _run_maintenance(self) -> None:

@@ -22,7 +22,7 @@ from brushcam.studio.media_file import MediaFile
 _MAX_STEM_BYTES = 200
 _UNPORTABLE_CHARACTERS = re.compile(r'^[.\s]+|[<>:"/\\|?*%]')
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -93,7 +93,7 @@ class FileRenderer:
             status = RenderStatus("cancelled")
         except Exception as error:
             status = RenderStatus("failed", error_message=format_error(error).replace(str(file.path), file.name))
-            log.warning("%s", status.error_message)
+            logger.warning("%s", status.error_message)
         has_output = len(self.saved_paths) > saved_count
         self._status = replace(status, output_name=self.saved_paths[-1].name if has_output else None)
 
@@ -116,7 +116,7 @@ class FileRenderer:
 
     def _move_output(self, path: Path, name: str) -> None:
         output_path = path.replace(reserve_path(self._output_directory / name))
-        log.info("saved %s", output_path)
+        logger.info("saved %s", output_path)
         self.saved_paths.append(output_path)
 
     def _set_progress(self, progress: VideoProgress) -> None:

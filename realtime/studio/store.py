@@ -17,7 +17,7 @@ FORMAT_VERSION = 1
 _FILE_NAME = "studio.json"
 _MIN_RESTORED_STRENGTH = 0.25  # below this the output is close to the raw source
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 
 class SettingsStore:
@@ -57,11 +57,11 @@ def _hide_raw_source(settings: StudioSettings, default_style: str) -> StudioSett
     strength = settings.render_values["alpha"]
     if strength < _MIN_RESTORED_STRENGTH:
         default = SETTINGS["alpha"].default
-        log.info("the saved strength of %g would show the raw source, so it is reset to %g", strength, default)
+        logger.info("the saved strength of %g would show the raw source, so it is reset to %g", strength, default)
         settings = settings.apply_changes({"alpha": default})
     strength = settings.render_values["alpha"] * _compute_style_weight(settings)
     if strength < _MIN_RESTORED_STRENGTH and default_style != NO_STYLE:
-        log.info("the saved style %s would show the raw source, so it is reset to %s", NO_STYLE, default_style)
+        logger.info("the saved style %s would show the raw source, so it is reset to %s", NO_STYLE, default_style)
         settings = replace(settings, style=default_style, second=None)
     person_strength = settings.render_values["person_alpha"]
     if (
@@ -69,7 +69,7 @@ def _hide_raw_source(settings: StudioSettings, default_style: str) -> StudioSett
         and person_strength * _compute_style_weight(settings) < _MIN_RESTORED_STRENGTH
         and _has_raw_background(settings)
     ):
-        log.info("the saved strength on people of %g would show the raw source, so it is reset", person_strength)
+        logger.info("the saved strength on people of %g would show the raw source, so it is reset", person_strength)
         settings = settings.apply_changes({"person_alpha": None})
     return settings
 

@@ -22,7 +22,7 @@ _FRAME_EXPIRY_SECONDS = 5.0
 _BACKOFF_SECONDS = 2.0
 _POLL_SECONDS = 0.05
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 
 class StreamRunner:
@@ -108,7 +108,7 @@ class StreamRunner:
         except Exception as error:  # open pages and the virtual camera hold the last stylized frame until a retry works
             message = format_error(error)
             if message != self.error_message:
-                log.warning("%s", message)
+                logger.warning("%s", message)
             self.error_message = message
         self._live.latest_chunk = None
 
