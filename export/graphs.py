@@ -16,11 +16,17 @@ from torch.export import Dim
 from brushcam.backends.refinement import REFINEMENT_INPUT_NAMES
 from brushcam.imaging.noise import NOISE_STRIDE
 from brushcam.models.manifest import CONSTANT_STYLE_NAME
-from brushcam.models.spec import STEP_INPUT_NAMES, STEP_OUTPUT_NAMES, STYLE_INPUT_NAME
+from brushcam.models.spec import STYLE_INPUT_NAME, ModelSpec
 from brushcam.networks.base import StyleTransferModule
 from brushcam.networks.refinement import RefinementNetwork, RefinementStep
 
 _MIN_HALVED_SIZE = 10_000  # values in an initializer
+_STEP_DIMENSIONS = {
+    **dict.fromkeys(("frame", "layer", "painted"), ("height", "width")),
+    "grain": ("height/8", "width/8"),
+    "region": (None, "height/8", "width/8"),
+    "gate": ("height/4", "width/4"),
+}
 
 
 def trace_style_graph(module: StyleTransferModule) -> onnx.ModelProto:
@@ -31,18 +37,15 @@ def trace_style_graph(module: StyleTransferModule) -> onnx.ModelProto:
     return model
 
 
-def trace_step_graph(step: torch.nn.Module, example: Sequence[Any], stride: int) -> onnx.ModelProto:
-    """The graph takes any number of regions if `example`, in the order of `STEP_INPUT_NAMES`, has several."""
+def trace_step_graph(step: torch.nn.Module, example: Sequence[Any], spec: ModelSpec) -> onnx.ModelProto:
+    """The graph takes any number of regions if `example`, in the order of its inputs, has several."""
     rows, columns = Dim("rows", min=2), Dim("columns", min=2)
-    image, noise = ({0: scale * rows, 1: scale * columns} for scale in (stride, stride // NOISE_STRIDE))
+    image, noise = ({0: scale * rows, 1: scale * columns} for scale in (spec.stride, spec.stride // NOISE_STRIDE))
     regions = {0: Dim("regions")} if len(example[1]) > 1 else {}
-    shapes = [image, regions, noise, {**regions, 1: noise[0], 2: noise[1]}, regions, None]
-    model = trace_module(step, example, shapes, STEP_INPUT_NAMES, STEP_OUTPUT_NAMES)
-    image_input, _, noise_input, weights_input, *_ = model.graph.input
-    _name_dimensions(image_input, "height", "width")
-    _name_dimensions(model.graph.output[0], "height", "width")
-    _name_dimensions(noise_input, "height/8", "width/8")
-    _name_dimensions(weights_input, None, "height/8", "width/8")
+    shapes = [image, regions, noise, {**regions, 1: noise[0], 2: noise[1]}, regions, None, image][: len(example)]
+    model = trace_module(step, example, shapes, spec.step_input_names, spec.step_output_names)
+    for value in (*model.graph.input, *model.graph.output):
+        _name_dimensions(value, *_STEP_DIMENSIONS.get(value.name, ()))
     return model
 
 

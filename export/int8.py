@@ -63,20 +63,23 @@ class _Rewriter:
             self._record_tensor(output, QuantizedTensor(inputs[0], 1.0, 0))
         elif op_type == "Conv":
             self._rewrite_convolution(node)
-        elif x is None or op_type == "Reshape":  # the statistics are taken in floats
+        elif x is None or op_type in ("Reshape", "DepthToSpace"):  # the statistics and the gate continue in floats
             self.nodes.append(node)
         elif op_type in ("Add", "Sub") and inputs[1] in self.constants:
             levels = round(self.constants[inputs[1]].item() / x.scale)
             self._record_tensor(output, x._replace(zero_point=x.zero_point + (levels if op_type == "Sub" else -levels)))
-        elif op_type == "Mul" and inputs[1] in self.constants:
+        elif op_type == "Mul" and inputs[1] in self.constants and self.constants[inputs[1]].size == 1:
             self._record_tensor(output, x._replace(scale=x.scale * self.constants[inputs[1]].item()))
         elif op_type == "Mul":
-            self._rewrite_adain(node, x)
+            self._rewrite_channel_affine(node, x)
         elif op_type == "Add":
             result, scale, zero_point = self._absorb_clamp(node)
             sides = [part for name in inputs for part in self._list_operands(self.quantized_tensors[name])]
             total = self._add_node("QLinearAdd", *sides, np.float32(scale), np.uint8(zero_point), domain=_CONTRIB)
             self._record_tensor(result, QuantizedTensor(total, scale, zero_point))
+        elif op_type == "Clip":  # of a tensor that is also used unclamped
+            limits = (np.uint8(round(self.constants[name].item() / x.scale) + x.zero_point) for name in inputs[1:])
+            self._record_tensor(output, x._replace(name=self._add_node("Clip", x.name, *limits)))
         elif op_type == "Resize":
             self._record_tensor(output, self._add_upsampling(x))
         elif op_type in ("Slice", "Pad", "Transpose", "Round"):
@@ -108,13 +111,12 @@ class _Rewriter:
             parts = parts[0], self._add_node("Mul", parts[1], self._flatten_tensor(factor)), parts[2]
         self._record_tensor(result, self._add_convolution(x, *parts, scale, zero_point, **_get_attributes(node)))
 
-    def _rewrite_adain(self, node: NodeProto, x: QuantizedTensor) -> None:
-        """A scale and a shift for each channel, as a depthwise 1x1 convolution."""
+    def _rewrite_channel_affine(self, node: NodeProto, x: QuantizedTensor) -> None:
+        """A scale and an optional shift for each channel, as a depthwise 1x1 convolution."""
         shift = self._absorb_consumer(node, "Add")
-        assert shift is not None
-        result, scale, zero_point = self._absorb_clamp(shift)
+        result, scale, zero_point = self._absorb_clamp(shift or node)
         kernel = self._add_node("Reshape", node.input[1], np.array([-1, 1, 1, 1]))
-        parts = self._quantize_kernel(x, kernel, self._flatten_tensor(shift.input[1]))
+        parts = self._quantize_kernel(x, kernel, self._flatten_tensor(shift.input[1]) if shift else "")
         self._record_tensor(
             result, self._add_convolution(x, *parts, scale, zero_point, group=self.channels[node.input[0]])
         )

@@ -15,7 +15,8 @@ from brushcam.core.frame import Size
 from brushcam.engine.stylizer import Stylizer
 from brushcam.imaging.noise import NOISE_STRIDE, get_noise_tile
 from brushcam.imaging.scene import draw_scene
-from brushcam.models.manifest import REFINEMENT_GRAPH, STEP_GRAPHS, read_part
+from brushcam.models.manifest import REFINEMENT_GRAPH, STEP_GRAPHS
+from brushcam.models.vectors import read_part
 
 _MIN_PSNR = 40.0  # dB
 _CONTRACT = {

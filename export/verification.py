@@ -1,23 +1,27 @@
 """Checking a model's ONNX graphs against torch."""
 
 import hashlib
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import islice
 from pathlib import Path
-from typing import Any
 
 import cv2
 import numpy as np
 import torch
 
-from brushcam.backends.devices import RuntimeOptions
-from brushcam.backends.onnx_model import STEPS_BEFORE_SPECIALIZING, OnnxModel
-from brushcam.backends.step_arrays import build_step_arrays
+from brushcam.backends.onnx_sessions import open_session
 from brushcam.core.errors import BrushcamError
+from brushcam.core.frame import Size
 from brushcam.imaging.noise import NoiseTransform
 from brushcam.imaging.scene import draw_scene
+from brushcam.imaging.texture.constants import DETAIL_SIGMA, NEUTRAL_LEVEL
 from brushcam.models.directory import find_weight_files
-from brushcam.models.manifest import Manifest
-from brushcam.models.protocol import StepInputs
+from brushcam.models.manifest import CONSTANT_STYLE_GRAPH, CONSTANT_STYLE_NAME, STEP_GRAPHS, STYLE_GRAPH, Manifest
+from brushcam.models.spec import STYLE_INPUT_NAME, ModelSpec
 from brushcam.networks.base import StyleTransferModule
+
+type _Step = Callable[[dict[str, np.ndarray]], Sequence[np.ndarray]]
 
 MIN_PSNR = {"fp32": 60.0, "fp16": 45.0, "int8": 35.0}  # dB, against torch in fp32
 _CHECKED_SIZE = (144, 112)  # not the size that is traced
@@ -28,33 +32,50 @@ def hash_weights(directory: Path) -> str:
     return hashlib.sha256(b"".join(file.read_bytes() for file in find_weight_files(directory))).hexdigest()
 
 
-def create_example_inputs(manifest: Manifest, image: np.ndarray, vectors: list[np.ndarray]) -> list[Any]:
-    """Return a first frame's arrays, in the order of `STEP_INPUT_NAMES`."""
-    padded, *others = build_step_arrays(StepInputs(image, None, NoiseTransform(), [None] * len(vectors)), manifest.spec)
-    return [padded, np.stack(vectors), *others]
+def create_example_inputs(spec: ModelSpec, size: Size, vectors: np.ndarray) -> dict[str, np.ndarray]:
+    """Return a first frame's arrays by input name, for KxD `vectors`. The sides of `size` are multiples of 16."""
+    image, style_image = draw_scene(1.0, size), draw_scene(5.0, size)
+    noise_field = NoiseTransform().sample_field(*image.shape[:2])
+    weights = np.ones((len(vectors), *noise_field.shape[:2]), np.float32)
+    statistics = np.zeros((len(vectors), 2, spec.statistics_size), np.float32)
+    layer = cv2.addWeighted(style_image, 1, cv2.GaussianBlur(style_image, (0, 0), DETAIL_SIGMA), -1, NEUTRAL_LEVEL)
+    arrays = image, vectors, noise_field, weights, statistics, np.ones((), np.float32), layer
+    return dict(zip(spec.step_input_names, arrays, strict=False))
 
 
 @torch.inference_mode()
 def verify_graphs(manifest: Manifest, module: StyleTransferModule) -> dict[str, float]:
     """Return each precision's PSNR from style image to output. Raises `BrushcamError` if one is below `MIN_PSNR`."""
-    image, style_image = draw_scene(1.0, _CHECKED_SIZE), draw_scene(5.0, (333, 250))[..., ::-1].copy()
-    builtin_vectors = [
-        manifest.builtin_vectors[name] for name in list(manifest.builtin_vectors)[:_MAX_CHECKED_BUILTINS]
-    ]
-    step, encoded = module.create_frame_step(), module.create_style_step()(torch.tensor(style_image)).numpy()
-    examples = (create_example_inputs(manifest, image, [vector]) for vector in (encoded, *builtin_vectors))
-    expected = np.vstack([step(*map(torch.tensor, example))[0] for example in examples])
+    spec, style_image = manifest.spec, draw_scene(5.0, (333, 250))[..., ::-1].copy()
+    builtin_vectors = list(islice(manifest.builtin_vectors.values(), _MAX_CHECKED_BUILTINS))
+
+    def render_styles(run_step: _Step, encoded_vector: np.ndarray) -> np.ndarray:
+        images = []
+        for vector in (encoded_vector, *builtin_vectors):
+            inputs = create_example_inputs(spec, _CHECKED_SIZE, vector[None])
+            image, _, *gates = map(np.asarray, run_step(inputs))
+            for gate in gates:
+                image = image + cv2.resize(gate, _CHECKED_SIZE)[..., None] * (
+                    inputs["layer"] - np.float32(NEUTRAL_LEVEL)
+                )
+            images.append(image.astype(np.float32))
+        return np.vstack(images)
+
+    def open_step(precision: str) -> _Step:
+        return partial(open_session(manifest.get_graph(STEP_GRAPHS[precision])).run, None)
+
+    def run_constant_style_step(inputs: dict[str, np.ndarray]) -> Sequence[np.ndarray]:
+        constant, colors = np.split(inputs["style"], [-spec.color_size], 1)
+        session = open_session(manifest.get_graph(CONSTANT_STYLE_GRAPH), initializers={CONSTANT_STYLE_NAME: constant})
+        return session.run(None, inputs | {"style": colors})
+
+    torch_step, torch_vector = module.create_frame_step(), module.create_style_step()(torch.tensor(style_image))
+    expected = render_styles(lambda inputs: torch_step(*map(torch.tensor, inputs.values())), torch_vector.numpy())
+    (vector,) = open_session(manifest.get_graph(STYLE_GRAPH)).run(None, {STYLE_INPUT_NAME: style_image})
     results = {}
-    for precision in manifest.spec.precisions:
-        model = OnnxModel(manifest, RuntimeOptions("cpu", "onnx", precision))  # type: ignore[arg-type]
-        styles = (model.prepare_style(vector[None]) for vector in (model.encode_style(style_image), *builtin_vectors))
-        outputs: list[np.ndarray] = []
-        for style in styles:
-            for _ in range(STEPS_BEFORE_SPECIALIZING if precision == "int8" and not outputs else 0):
-                model.run_step(StepInputs(image, style, NoiseTransform()))  # to reach the constant-style graph
-            outputs.append(model.run_step(StepInputs(image, style, NoiseTransform())).get_image())
-        actual = np.vstack(outputs)
-        psnr = results[precision] = min(99.0, cv2.PSNR(expected, actual))
+    for precision in spec.precisions:
+        steps = [open_step(precision), *([run_constant_style_step] if precision == "int8" else [])]
+        psnr = results[precision] = min(99.0, *(cv2.PSNR(expected, render_styles(step, vector)) for step in steps))
         if psnr < MIN_PSNR[precision]:
             raise BrushcamError(f"the {precision} graph differs from torch: {psnr:.1f} dB, under {MIN_PSNR[precision]}")
     return results

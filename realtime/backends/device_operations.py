@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from brushcam.backends.cuda.arrays import CudaArray, upload_array
-from brushcam.backends.step_arrays import build_step_arrays, build_step_outputs, compute_padding
+from brushcam.backends.step_arrays import build_step_arrays, build_step_outputs, compute_padding, create_neutral_layers
 from brushcam.core.frame import Size
 from brushcam.imaging.exposure import MIN_DIVISOR, Exposure
 from brushcam.imaging.operations import Pixels, Weight
@@ -36,9 +36,9 @@ class DeviceOperations:
         """The result is on the device only if the image is."""
         if not isinstance(inputs.image, CudaArray):
             image, *arrays = build_step_arrays(inputs, spec)
-            return build_step_outputs(inputs, *self._step(image, style, *arrays))
+            return build_step_outputs(inputs, *self._step(image, style, *arrays, *create_neutral_layers(image, spec)))
         image, *arrays = build_step_arrays(inputs, spec, self._pad_image(inputs.image, spec))
-        stylized, statistics = self._step(image, style, *arrays)
+        stylized, statistics, *_ = self._step(image, style, *arrays, *create_neutral_layers(image, spec))
         return StepOutputs(self._crop_image(stylized, get_size(inputs.image)), statistics)
 
     def upload_array(self, array: Pixels) -> Pixels:

@@ -12,12 +12,12 @@ from brushcam.backends.device_operations import DeviceOperations, Graph
 from brushcam.backends.devices import RuntimeOptions, has_nvidia_gpu
 from brushcam.backends.onnx_graphs import get_frame_graph_path, open_onnx_graph
 from brushcam.backends.onnx_sessions import DEVICE_REQUIREMENTS, open_accelerated_session, open_session
-from brushcam.backends.step_arrays import build_step_arrays, build_step_outputs
+from brushcam.backends.step_arrays import build_step_arrays, build_step_outputs, create_neutral_layers
 from brushcam.core.errors import BrushcamError
 from brushcam.imaging.operations import HOST_OPERATIONS, PixelOperations
 from brushcam.models.manifest import CONSTANT_STYLE_GRAPH, CONSTANT_STYLE_NAME, STEP_GRAPHS, STYLE_GRAPH, Manifest
 from brushcam.models.protocol import Runtime, StepInputs, StepOutputs
-from brushcam.models.spec import STEP_INPUT_NAMES, STYLE_INPUT_NAME
+from brushcam.models.spec import STYLE_INPUT_NAME
 
 STEPS_BEFORE_SPECIALIZING = 3  # opening a session costs more than it saves on a still image or during a fade
 _STEP_PIXELS = 1280 * 720  # a frame can have many partial updates, so each counts by its share of this
@@ -73,10 +73,11 @@ class OnnxModel:
         if self._session is None:
             return self.device_operations.run_step(inputs, inputs.style.vectors, self.manifest.spec)
         image, *arrays = map(np.asarray, build_step_arrays(inputs, self.manifest.spec))
+        arrays += create_neutral_layers(image, self.manifest.spec)
         session, vectors = self._session, inputs.style.vectors
         if specialized := self._get_specialized_session(inputs):
             session, vectors = specialized, vectors[:, -self.manifest.spec.color_size :]
-        feed = dict(zip(STEP_INPUT_NAMES, (image, vectors, *arrays), strict=True))
+        feed = dict(zip(self.manifest.spec.step_input_names, (image, vectors, *arrays), strict=True))
         return build_step_outputs(inputs, *session.run(None, feed))
 
     def open_graph(self, name: str, initializers: dict[str, np.ndarray] | None = None) -> InferenceSession:

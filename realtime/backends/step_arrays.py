@@ -7,10 +7,12 @@ import cv2
 import numpy as np
 from numpy.typing import ArrayLike
 
+from brushcam.backends.cuda.arrays import Array
 from brushcam.core.frame import Size
 from brushcam.imaging.noise import NOISE_STRIDE
 from brushcam.imaging.operations import Pixels
 from brushcam.imaging.resize import get_size
+from brushcam.imaging.texture.constants import NEUTRAL_LEVEL
 from brushcam.models.protocol import StepInputs, StepOutputs
 from brushcam.models.spec import ModelSpec
 
@@ -18,7 +20,7 @@ _MIN_WEIGHT = np.float32(1e-6)  # a region too thin to be sampled then gets the 
 
 
 class StepArrays(NamedTuple):
-    """The step's inputs other than the style, in the order of `STEP_INPUT_NAMES`."""
+    """The step's inputs other than the style, in the order of `ModelSpec.step_input_names`."""
 
     image: Pixels  # with sides that are multiples of `ModelSpec.stride`
     noise_field: np.ndarray  # (H/8)x(W/8)x4
@@ -38,7 +40,13 @@ def build_step_arrays(inputs: StepInputs, spec: ModelSpec, padded_image: Pixels 
     return StepArrays(image, noise_field, weights, inputs.statistics, np.array(inputs.update_rate, np.float32))
 
 
-def build_step_outputs(inputs: StepInputs, padded_image: ArrayLike, statistics: ArrayLike) -> StepOutputs:
+def create_neutral_layers(image: Array, spec: ModelSpec) -> list[np.ndarray]:
+    return [np.full(image.shape, NEUTRAL_LEVEL, np.uint8)] if spec.has_texture_layer else []
+
+
+def build_step_outputs(
+    inputs: StepInputs, padded_image: ArrayLike, statistics: ArrayLike, *_: ArrayLike
+) -> StepOutputs:
     height, width = inputs.image.shape[:2]
     return StepOutputs(np.asarray(padded_image)[:height, :width], statistics)
 

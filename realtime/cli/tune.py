@@ -21,6 +21,7 @@ from brushcam.imaging.resize import fit_size, get_size, letterbox_image, resize_
 from brushcam.media.images.files import IMAGE_SUFFIXES, read_artwork, write_image
 from brushcam.models.archive import TUNED_SUFFIX
 from brushcam.models.directory import DEFAULT_MODEL
+from brushcam.models.vectors import MAX_STYLE_IMAGE_SIDE
 from brushcam.pipeline.contact_sheet import draw_labeled_grid
 from brushcam.styles.catalog import WORKS
 from brushcam.styles.style import STYLE_IMAGE_SIDE, prepare_style_image
@@ -107,7 +108,10 @@ def tune(
         if with_refinement and not refinement:
             logger.warning("there was too little time to train a revision network, so the file has none")
         result = {"improved": is_improved, "revision": refinement is not None, "stopped_early": budget.is_stopped}
-        export_tuned_style(describe_model(DEFAULT_MODEL), vector, refinement, output, overwrite)
+        side = int(np.clip(min(style_image.shape[:2]), STYLE_IMAGE_SIDE, MAX_STYLE_IMAGE_SIDE))
+        export_tuned_style(
+            describe_model(DEFAULT_MODEL), vector, prepare_style_image(style_image, side), refinement, output, overwrite
+        )
         content = user_images[len(user_images) // 2] if user_images else read_installed_image(PORTRAIT_NAME)
         preview = _draw_preview(content, style_image, output, _REFINED_PREVIEW_SIZE if refinement else _PREVIEW_SIZE)
         write_image(preview_path, preview, overwrite)
@@ -117,7 +121,7 @@ def tune(
 
 
 def _read_style_image(path: Path) -> np.ndarray:
-    image = read_artwork(path, min_short_edge=2 * STYLE_IMAGE_SIDE)
+    image = read_artwork(path, min_short_edge=MAX_STYLE_IMAGE_SIDE)
     if (image == image[0, 0]).all():
         raise BrushcamError(f"{path} is one color or fully transparent, so it has no style to learn")
     if min(get_size(image)) < _MIN_TEXTURED_SIDE:

@@ -1,19 +1,20 @@
-"""Tuned files: a ZIP of a manifest with one style vector, and the step graphs that the vector runs on.
+"""Tuned files: a ZIP of a manifest with one style, and the step graphs that its vector runs on.
 
 With its own graphs, a file keeps working whatever becomes of the bundled model and of the networks' code.
 """
 
 import zipfile
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 from brushcam.core.errors import BrushcamError, wrap_errors
 from brushcam.core.files import write_atomically
-from brushcam.models.manifest import MANIFEST_FILE, PART_NAMES, Manifest, parse_manifest
+from brushcam.models.manifest import MANIFEST_FILE, PART_PATTERNS, Manifest, parse_manifest
 from brushcam.models.vectors import ARCHIVE_ERRORS
 
 TUNED_SUFFIX = ".brush"
 _SIGNATURE = b"PK\3\4"
-_MAX_MEMBER_BYTES = 64 * 10**6
+_MAX_CONTENT_BYTES = 64 * 10**6
 
 
 def is_tuned_file(path: Path) -> bool:
@@ -26,9 +27,13 @@ def is_tuned_file(path: Path) -> bool:
 def read_tuned_file(path: Path) -> Manifest:
     """Return a manifest with one built-in vector. Raises `BrushcamError` if the file is damaged or newer."""
     with wrap_errors(f"{path} is damaged, or is not a tuned style", *ARCHIVE_ERRORS), zipfile.ZipFile(path) as archive:
-        members = [member for member in archive.infolist() if member.filename in PART_NAMES]
-        if any(member.file_size > _MAX_MEMBER_BYTES for member in members):
-            raise ValueError(f"a member is over {_MAX_MEMBER_BYTES // 10**6} MB")
+        members = [
+            member
+            for member in archive.infolist()
+            if any(fnmatchcase(member.filename, pattern) for pattern in PART_PATTERNS)
+        ]
+        if sum(member.file_size for member in members) > _MAX_CONTENT_BYTES:
+            raise ValueError(f"its content is over {_MAX_CONTENT_BYTES // 10**6} MB")
         parts = {member.filename: archive.read(member) for member in members}
         if MANIFEST_FILE not in parts:
             raise ValueError(f"it has no {MANIFEST_FILE}")

@@ -12,9 +12,17 @@ import numpy as np
 from brushcam.core.errors import BrushcamError, wrap_errors
 from brushcam.core.versions import check_format_version
 from brushcam.models.spec import ModelSpec
-from brushcam.models.vectors import IDENTITY_NAME, VECTORS_FILE, StoredVectors, serialize_vectors
+from brushcam.models.vectors import (
+    IDENTITY_NAME,
+    STYLE_PART_PATTERNS,
+    Part,
+    StoredVectors,
+    read_part,
+    select_style_images,
+    serialize_styles,
+)
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MANIFEST_FILE = "model.json"
 STYLE_GRAPH = "style.onnx"
 REFINEMENT_GRAPH, INT8_REFINEMENT_GRAPH = "revision.onnx", "revision-int8.onnx"
@@ -23,7 +31,7 @@ CONSTANT_STYLE_GRAPH = "step-int8-constant.onnx"
 CONSTANT_STYLE_NAME = "constant_style"
 STEP_GRAPHS = {precision: f"step-{precision}.onnx" for precision in ("fp32", "fp16", "int8")}
 GRAPH_NAMES = (STYLE_GRAPH, REFINEMENT_GRAPH, INT8_REFINEMENT_GRAPH, CONSTANT_STYLE_GRAPH, *STEP_GRAPHS.values())
-PART_NAMES = (MANIFEST_FILE, VECTORS_FILE, *GRAPH_NAMES)
+PART_PATTERNS = (MANIFEST_FILE, *GRAPH_NAMES, *STYLE_PART_PATTERNS)
 
 # Version 1 stored only the network's name.
 _VERSION1_SPECS: dict[str, dict[str, Any]] = {
@@ -37,8 +45,6 @@ _VERSION1_SPECS: dict[str, dict[str, Any]] = {
 }
 _VERSION1_BASIS_SIZE = 12
 
-type Part = Path | bytes  # a file of a model directory, or the content of a member of a tuned file
-
 
 @dataclass(frozen=True, eq=False)
 class Manifest:
@@ -50,6 +56,8 @@ class Manifest:
     builtin_vectors: Mapping[str, np.ndarray]
     weights_sha256: str = ""  # of the weights that the graphs were exported from
     graphs: Mapping[str, Part] = field(default_factory=dict)
+    # By built-in style name, for `decode_style_image`. A style with no entry has no texture layer.
+    style_images: Mapping[str, Part] = field(default_factory=dict)
 
     def interpolate_style(self, vector: np.ndarray, strength: float) -> np.ndarray:
         """Return the vector that is `strength` (0..1) of the way from the identity vector to `vector`."""
@@ -64,11 +72,8 @@ class Manifest:
             raise BrushcamError(f"{problem}: choose another precision", "precision")
         raise BrushcamError(f"{problem}: 'brushcam export --model' makes its ONNX graphs")
 
-    def serialize_parts(self, with_json_identity: bool = False) -> dict[str, bytes]:
-        """Return each file's content, with the manifest last.
-
-        `with_json_identity` repeats the identity vector as `plain` for other programs. brushcam does not read it.
-        """
+    def serialize_parts(self) -> dict[str, bytes]:
+        """Return each file's content by relative path, with the manifest last."""
         fields = {
             "version": FORMAT_VERSION,
             "network": self.architecture,
@@ -76,17 +81,11 @@ class Manifest:
             "weights_sha256": self.weights_sha256,
             **asdict(self.spec),
         }
-        if with_json_identity:
-            fields["plain"] = self.identity_vector.astype(float).round(6).tolist()
         return {
             **{name: read_part(part) for name, part in self.graphs.items()},
-            VECTORS_FILE: serialize_vectors(self.identity_vector, self.builtin_vectors),
+            **serialize_styles(self.identity_vector, self.builtin_vectors, self.style_images),
             MANIFEST_FILE: json.dumps(fields).encode(),
         }
-
-
-def read_part(part: Part) -> bytes:
-    return part.read_bytes() if isinstance(part, Path) else part
 
 
 def parse_manifest(path: Path, parts: Mapping[str, Part]) -> Manifest:
@@ -97,23 +96,13 @@ def parse_manifest(path: Path, parts: Mapping[str, Part]) -> Manifest:
         check_format_version(path, fields["version"], FORMAT_VERSION)
         if fields["version"] == 1:
             return _parse_version1(path, fields, graphs)
-        if VECTORS_FILE not in parts:
-            raise ValueError(f"it has no {VECTORS_FILE}")
-        vectors = StoredVectors(parts[VECTORS_FILE], path)
-        spec_fields = {name: fields[name] for name in ModelSpec.__dataclass_fields__}
-        spec_fields["precisions"] = tuple(fields["precisions"])
-        spec = ModelSpec(**spec_fields)
-        identity_vector = vectors.read_vector(IDENTITY_NAME)
-        return Manifest(
-            path,
-            fields["network"],
-            spec,
-            fields["model_id"],
-            identity_vector,
-            vectors,
-            fields["weights_sha256"],
-            graphs,
-        )
+        fields["precisions"] = tuple(fields["precisions"])
+        if fields["version"] == 2:
+            fields["has_texture_layer"] = False
+        spec = ModelSpec(**{name: fields[name] for name in ModelSpec.__dataclass_fields__})
+        vectors = StoredVectors(parts, path)
+        description = fields["network"], spec, fields["model_id"], vectors.read_vector(IDENTITY_NAME), vectors
+        return Manifest(path, *description, fields["weights_sha256"], graphs, select_style_images(parts))
 
 
 def _parse_version1(path: Path, fields: dict[str, Any], graphs: Mapping[str, Part]) -> Manifest:

@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass
 
-STEP_INPUT_NAMES = ("frame", "style", "grain", "region", "statistics", "rate")
-STEP_OUTPUT_NAMES = ("painted", "new_statistics")
 STYLE_INPUT_NAME = "painting"
 
 
@@ -21,6 +19,15 @@ class ModelSpec:
     reconstructs_at_zero_strength: bool = False  # strength 0 shows the decoder's output instead of the source
     reencodes_for_color: bool = False  # color matching also encodes a recolored style image
     default_short_edge: int = 720  # the largest inference size that is chosen by default
+    has_texture_layer: bool = False  # the step also takes a layer, and returns a base image and a gate
+
+    @property
+    def step_input_names(self) -> tuple[str, ...]:
+        return ("frame", "style", "grain", "region", "statistics", "rate") + ("layer",) * self.has_texture_layer
+
+    @property
+    def step_output_names(self) -> tuple[str, ...]:
+        return ("painted", "new_statistics") + ("gate",) * self.has_texture_layer
 
     @property
     def min_side(self) -> int:

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from brushcam.models.manifest import Manifest
 from brushcam.models.spec import ModelSpec
+from brushcam.models.vectors import Part
 
 
 class StyleStep(nn.Module):
@@ -29,12 +30,16 @@ class StyleTransferModule(nn.Module, ABC):
     """All the weights of a model. The backends run its two steps, and the ONNX graphs are exported from them."""
 
     architecture: ClassVar[str]
-    spec: ClassVar[ModelSpec]
     network: nn.Module  # what a frame step runs
 
     def __init__(self) -> None:
         super().__init__()
         self.builtin_vectors: Mapping[str, np.ndarray] = {}
+        self.style_images: Mapping[str, Part] = {}  # as in `Manifest`
+
+    @property
+    @abstractmethod
+    def spec(self) -> ModelSpec: ...
 
     @classmethod
     @abstractmethod
@@ -55,7 +60,7 @@ class StyleTransferModule(nn.Module, ABC):
 
     @abstractmethod
     def create_frame_step(self, dtype: torch.dtype = torch.float32) -> nn.Module:
-        """Return a copy of the network in `dtype`, from `STEP_INPUT_NAMES` to `STEP_OUTPUT_NAMES`."""
+        """Return a copy of the network in `dtype`, with the inputs and outputs that `spec` names."""
 
     @abstractmethod
     def stylize_batch(self, images: Tensor, vectors: Tensor, noise_field: Tensor) -> Tensor:
@@ -71,4 +76,7 @@ class StyleTransferModule(nn.Module, ABC):
         for tensor in self.network.state_dict().values():
             digest.update(tensor.half().cpu().contiguous().numpy().tobytes())
         identity_vector = self.compute_identity_vector().cpu().numpy()
-        return Manifest(path, self.architecture, self.spec, digest.hexdigest(), identity_vector, self.builtin_vectors)
+        vectors = identity_vector, self.builtin_vectors
+        return Manifest(
+            path, self.architecture, self.spec, digest.hexdigest(), *vectors, style_images=self.style_images
+        )

@@ -7,15 +7,21 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 
 from brushcam.core.errors import BrushcamError
-from brushcam.core.files import PathLike, write_atomically
+from brushcam.core.files import PathLike
 from brushcam.core.versions import check_format_version
-from brushcam.models.directory import WEIGHTS_FILE, find_weight_files, resolve_model_directory
-from brushcam.models.vectors import VECTORS_FILE, StoredVectors, serialize_vectors
+from brushcam.models.directory import (
+    WEIGHTS_FILE,
+    find_parts,
+    find_weight_files,
+    replace_parts,
+    resolve_model_directory,
+)
+from brushcam.models.vectors import STYLE_PART_PATTERNS, StoredVectors, select_style_images, serialize_styles
 from brushcam.networks.base import StyleTransferModule
 from brushcam.networks.paper.published import load_published_weights
 from brushcam.networks.registry import get_architecture
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 def load_weights(model: PathLike) -> StyleTransferModule:
@@ -38,11 +44,11 @@ def serialize_weights(module: StyleTransferModule) -> bytes:
 
 @torch.no_grad()
 def save_weights(module: StyleTransferModule, directory: Path) -> None:
-    """Write the weights and the built-in vectors, replacing any that are in `directory`."""
-    vectors = serialize_vectors(module.compute_identity_vector().cpu().numpy(), module.builtin_vectors)
-    for name, content in ((VECTORS_FILE, vectors), (WEIGHTS_FILE, serialize_weights(module))):
-        with write_atomically(directory / name, overwrite=True) as temporary_path:
-            temporary_path.write_bytes(content)
+    """Write the weights and the built-in styles, replacing any that are in `directory`."""
+    styles = serialize_styles(
+        module.compute_identity_vector().cpu().numpy(), module.builtin_vectors, module.style_images
+    )
+    replace_parts(directory, styles | {WEIGHTS_FILE: serialize_weights(module)}, STYLE_PART_PATTERNS)
 
 
 def _load_weights_file(path: Path) -> StyleTransferModule:
@@ -58,6 +64,6 @@ def _load_weights_file(path: Path) -> StyleTransferModule:
         module = get_architecture(metadata["architecture"]).from_stored(tensors, metadata)
     except (SafetensorError, KeyError, RuntimeError, TypeError, ValueError) as error:
         raise BrushcamError(f"{path} is damaged, or is not a brushcam weights file") from error
-    if (vectors_path := path.with_name(VECTORS_FILE)).exists():
-        module.builtin_vectors = StoredVectors(vectors_path, vectors_path)
+    parts = find_parts(path.parent, STYLE_PART_PATTERNS)
+    module.builtin_vectors, module.style_images = StoredVectors(parts, path.parent), select_style_images(parts)
     return module

@@ -72,8 +72,8 @@ def test_damaged_and_newer_models_are_named():
     save_file({"x": torch.zeros(1)}, directory / WEIGHTS_FILE, {"version": "99"})
     with pytest.raises(BrushcamError, match="newer"):
         Stylizer(model=directory, backend="torch")
-    (directory / "vectors.npz").unlink()
-    with pytest.raises(BrushcamError, match=r"no vectors\.npz"):
+    (directory / "vectors/none.npy").unlink()
+    with pytest.raises(BrushcamError, match=r"no vectors/none\.npy"):
         Stylizer(model=directory)
     (directory / "model.json").write_text(json.dumps({"version": 99}))
     with pytest.raises(BrushcamError, match="newer"):

@@ -64,11 +64,16 @@ def test_grouped_decoding_equals_single_decoding(module):
     torch.manual_seed(0)
     network, images, noise = module.network, torch.rand(4, 3, 32, 48), torch.randn(4, 4, 4, 6)
     vectors = torch.tensor(np.stack([module.builtin_vectors[name] for name in list(module.builtin_vectors)[:4]]))
-    grid = network.decode_grid(network.encode_content(images, torch.float32), vectors, noise, row_count=2)
+    layers = 0.1 * torch.randn(2, 4, 3, 32, 48)
+    grid = network.decode_grid(
+        network.encode_content(images, torch.float32), vectors, noise, row_count=2, layers=layers
+    ).images
     for row, style_index in np.ndindex(2, 4):
         index = [2 * row + style_index // 2]
         assert torch.allclose(
-            grid[row, style_index], network(images[index], vectors[[style_index]], noise[index]), atol=1e-4
+            grid[row, style_index],
+            network(images[index], vectors[[style_index]], noise[index], layers[row, [style_index]]),
+            atol=1e-4,
         )
 
 
@@ -88,7 +93,7 @@ def test_tuned_styles_continue_from_a_vector(module):
     assert np.abs(tuned()[1, :-12].detach().numpy() - vector[:-12]).max() < 2e-3
 
 
-def test_version1_weights_convert_and_save_as_version2(scene):
+def test_version1_weights_convert_and_save_in_the_current_version(scene):
     Path("converted").mkdir()
     save_weights(load_weights(VERSION1_MODEL), Path("converted"))
     for options in ({"style": "udnie"}, {"style": "great-wave", "alpha": 0.5, "match_color": True}):

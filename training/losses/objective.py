@@ -84,7 +84,7 @@ class Objective(nn.Module):
         noise_fields = sample_noise_fields(len(contents), contents.shape[2] // NOISE_STRIDE + 2, vectors.device)
         noise = noise_fields[:, :, 1 : side // NOISE_STRIDE + 1, 1 : side // NOISE_STRIDE + 1]
         features = network.encode_content(add_sensor_noise(clean), loss_network.dtype)
-        outputs = network.decode_grid(features, vectors, noise, ROW_COUNT).transpose(0, 1).contiguous()
+        outputs = network.decode_grid(features, vectors, noise, ROW_COUNT).images.transpose(0, 1).contiguous()
         clamped = outputs + (outputs.clamp(0, 1) - outputs).detach()
         taps, sources = loss_network.extract_features(clamped.flatten(0, 1)), repeat_for_styles(clean)
 
@@ -120,7 +120,7 @@ class Objective(nn.Module):
         terms["gamut"] = (outputs - clamped.detach()).abs().mean((1, 2, 3, 4))
         terms["pixel"] = (1 - mixture.strength) * (outputs - sources).abs().mean((1, 2, 3, 4))
         if identity_vector.requires_grad:
-            reconstruction = network.decode_grid(features, identity_vector, noise, len(clean))[:, 0]
+            reconstruction = network.decode_grid(features, identity_vector, noise, len(clean)).images[:, 0]
             terms["identity"] = (reconstruction - clean).abs().mean().expand(style_count)
         return sum_terms(terms, weights)
 

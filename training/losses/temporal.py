@@ -36,7 +36,7 @@ def compute_temporal_loss(
     redrawn = _MAX_REDRAWN * (1 - (-blur_box(energy, 3) / _TEXTURE_LEVEL**2).exp())
     noise = (1 - redrawn.square()).sqrt() * noise + redrawn * sample_noise_fields(len(contents), cell_count, device)
 
-    second = network.decode_grid(network.encode_content(add_sensor_noise(shifted), dtype), vectors, noise, 1)[0]
+    second = network.decode_grid(network.encode_content(add_sensor_noise(shifted), dtype), vectors, noise, 1).images[0]
     overlap = slice(_BORDER, side - MAX_SHIFT - _BORDER)
     first = outputs.index_select(2, positions[overlap] + shift[0]).index_select(3, positions[overlap] + shift[1])
     return (first - second[:, :, overlap, overlap]).abs().mean((1, 2, 3))

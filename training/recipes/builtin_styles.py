@@ -53,7 +53,7 @@ class BuiltinStylesRecipe(FastRecipeBase):
         crops, weights = [], []
         for name, image in images.builtin_styles.items():
             style_settings = settings.get(name, {})
-            crop = _crop_style_image(image, *style_settings.get("crop", (0.5, 0.5, 1.0)))
+            crop = crop_style_image(image, *style_settings.get("crop", (0.5, 0.5, 1.0)))
             crops.append(tile_style_image(crop, style_settings.get("tiles", 1)))
             emphasized = apply_emphasis(TUNING_WEIGHTS, style_settings.get("emphasis", "balanced"))
             weights.append(override_weights(emphasized, style_settings.get("loss", {}) | dict(options.loss_overrides)))
@@ -91,7 +91,7 @@ class BuiltinStylesRecipe(FastRecipeBase):
             return self.stylize_samples(self.tuned_styles()[:count], style_images)
 
 
-def _crop_style_image(image: np.ndarray, x: float, y: float, scale: float) -> np.ndarray:
+def crop_style_image(image: np.ndarray, x: float, y: float, scale: float) -> np.ndarray:
     """Return a square of `scale` times the short edge. `x` and `y` place it: 0 is the left or top, 1 the far end."""
     side = round(scale * min(image.shape[:2]))
     top, left = int(y * (image.shape[0] - side)), int(x * (image.shape[1] - side))

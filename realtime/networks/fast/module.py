@@ -1,6 +1,7 @@
 """The fast architecture's weights, and the step that stylizes a frame with them."""
 
 import copy
+from dataclasses import replace
 from math import prod
 from typing import Self
 
@@ -8,6 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from brushcam.imaging.texture.constants import NEUTRAL_LEVEL
 from brushcam.models.spec import ModelSpec
 from brushcam.networks.adain import compute_moments
 from brushcam.networks.base import StyleStep, StyleTransferModule
@@ -26,21 +28,27 @@ from brushcam.networks.fast.style_encoder import StyleEncoder
 from brushcam.networks.fast.version1 import convert_vectors, load_version1_tensors
 from brushcam.networks.layers import clamp_signed, join_patches, pad_by_reflection, split_into_patches
 
+_SPEC = ModelSpec(sum(WIDTHS), prod(COLOR_SHAPES["output.weight"]) // 3, ("fp32", "fp16", "int8"))
 _ROW_STRIDES = (4, 2, 1)  # the statistics do not need every row of the finer features
 
 
 class FastModule(StyleTransferModule):
     architecture = "fast"
-    spec = ModelSpec(sum(WIDTHS), prod(COLOR_SHAPES["output.weight"]) // 3, ("fp32", "fp16", "int8"))
     network: FastNetwork
 
     def __init__(self) -> None:
         super().__init__()
         self.network, self.encode_style = FastNetwork(), StyleEncoder()
 
+    @property
+    def spec(self) -> ModelSpec:
+        return replace(_SPEC, has_texture_layer=self.network.texture is not None)
+
     @classmethod
     def from_stored(cls, tensors: dict[str, Tensor], metadata: dict[str, str]) -> Self:
         module = cls()
+        if "network.texture.gains" not in tensors:
+            module.network.texture = None
         module.load_state_dict(tensors)
         return module
 
@@ -49,6 +57,7 @@ class FastModule(StyleTransferModule):
         with torch.random.fork_rng([]):
             torch.manual_seed(0)  # for the experts that version 1 lacks, so that a conversion is repeatable
             module = cls()
+        module.network.texture = None
         load_version1_tensors(module.network, module.encode_style, tensors)
         module.builtin_vectors = dict(zip(builtin_names, convert_vectors(module.encode_style, tensors), strict=True))
         return module
@@ -74,12 +83,17 @@ class _FrameStep(nn.Module):
         self.network, self.dtype = network, dtype
 
     def forward(
-        self, image: Tensor, style: Tensor, noise_field: Tensor, weights: Tensor, statistics: Tensor, rate: Tensor
-    ) -> tuple[Tensor, Tensor]:
+        self,
+        image: Tensor,
+        style: Tensor,
+        noise_field: Tensor,
+        weights: Tensor,
+        statistics: Tensor,
+        rate: Tensor,
+        layer: Tensor | None = None,
+    ) -> tuple[Tensor, ...]:
         # The exporter replaces the two outputs of this split, to make all but the colors constant.
-        decoder_part, color_part = style.split(
-            [style.shape[1] - FastModule.spec.color_size, FastModule.spec.color_size], 1
-        )
+        decoder_part, color_part = style.split([style.shape[1] - _SPEC.color_size, _SPEC.color_size], 1)
         parts = split_vectors(decoder_part, DECODER_SHAPES) | split_vectors(color_part, COLOR_SHAPES)
         by_position = parts["output.weight"].unflatten(1, (3, -1)).transpose(1, 2).flatten(1, 2)
         parts |= {
@@ -104,6 +118,16 @@ class _FrameStep(nn.Module):
             clamp_signed(self.network.adain(level, mean, std, level_moments, skip))
             for level, level_moments, skip, std, mean in zip(features, moments.split(WIDTHS, 2), *targets, strict=True)
         ]
+        branch = self.network.texture
+        if branch and layer is not None:
+            patches = split_into_patches(layer[None], PATCH_SIDE).to(self.dtype) - NEUTRAL_LEVEL
+            skips = branch.add_features(skips, patches)
         noise_field = noise_field[None].permute(0, 3, 1, 2).to(self.dtype)
-        levels = run_decoder(skips, noise_field, apply_layer, upsample_bilinear).clamp(0, 255).round().to(torch.uint8)
-        return join_patches(levels.permute(0, 2, 3, 1), PATCH_SIDE).squeeze(0), moments
+        decoded = run_decoder(skips, noise_field, apply_layer, upsample_bilinear)
+        levels = apply_layer(decoded, "output").clamp(0, 255).round().to(torch.uint8)
+        base = join_patches(levels.permute(0, 2, 3, 1), PATCH_SIDE).squeeze(0)
+        return (
+            (base, moments, branch.compute_gate([decoded, *features[1:]]).squeeze((0, 1)))
+            if branch
+            else (base, moments)
+        )

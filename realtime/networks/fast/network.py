@@ -15,6 +15,7 @@ from torch.nn import functional
 
 from brushcam.imaging.noise import NOISE_CHANNELS
 from brushcam.networks.adain import AdaIN, compute_moments
+from brushcam.networks.fast.texture_branch import TextureBranch, add_texture
 from brushcam.networks.layers import (
     clamp_signed,
     create_matrix,
@@ -107,7 +108,7 @@ def run_decoder(
     apply_layer: Callable[[Tensor, str], Tensor],
     upsample_features: Callable[[Tensor], Tensor],
 ) -> Tensor:
-    """Return the last layer's output. `skips` are AdaIN's outputs, and `apply_layer` applies a named layer."""
+    """Return the input of the output layer. `skips` are AdaIN's outputs, and `apply_layer` applies a named layer."""
     fine, middle, coarse = skips
     middle = clamp_signed(middle + apply_layer(noise_field, "noise8"))
     features = clamp_signed(coarse + apply_layer(functional.avg_pool2d(noise_field, 2), "noise16"))
@@ -118,11 +119,20 @@ def run_decoder(
             features = clamp_signed(
                 upsample_features(functional.relu6(apply_layer(features, f"level{level}_reduce"))) + skip
             )
-    return apply_layer(features, "output")
+    return features
 
 
 def upsample_bilinear(features: Tensor) -> Tensor:
     return functional.interpolate(features, scale_factor=2.0, mode="bilinear")
+
+
+class Decoded(NamedTuple):
+    images: Tensor  # rows x S x 3 x H x W, with the texture layers added
+    gates: Tensor | None = None  # rows x S x 1 x H/4 x W/4, if there are layers
+
+
+def _convert_to_patches(images: Tensor, dtype: torch.dtype) -> Tensor:
+    return split_into_patches((images * 255).to(dtype).permute(0, 2, 3, 1), PATCH_SIDE)
 
 
 class FastNetwork(nn.Module):
@@ -131,14 +141,18 @@ class FastNetwork(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.encoder, self.adain = ContentEncoder(), AdaIN(_VARIANCE_FLOOR)
+        self.texture: TextureBranch | None = TextureBranch(PATCH_SIDE, WIDTHS)  # None for weights before version 3
 
     def encode_content(self, images: Tensor, dtype: torch.dtype) -> list[Tensor]:
-        return self.encoder(split_into_patches((images * 255).to(dtype).permute(0, 2, 3, 1), PATCH_SIDE))
+        return self.encoder(_convert_to_patches(images, dtype))
 
-    def decode_grid(self, features: list[Tensor], vectors: Tensor, noise_field: Tensor, row_count: int) -> Tensor:
-        """Decode with S styles at once, as grouped convolutions. Returns row_count x S x 3 x H x W.
+    def decode_grid(
+        self, features: list[Tensor], vectors: Tensor, noise_field: Tensor, row_count: int, layers: Tensor | None = None
+    ) -> Decoded:
+        """Decode with S styles at once, as grouped convolutions.
 
         `features` and `noise_field` hold row_count * K images. Image k of a row is decoded by S / K adjacent styles.
+        `layers` has the shape of the result's images.
         """
         dtype, style_count, column_count = features[0].dtype, len(vectors), len(features[0]) // row_count
         parts, kernels = split_vectors(vectors), split_vectors(vectors.to(dtype))
@@ -152,20 +166,34 @@ class FastNetwork(nn.Module):
             # On CUDA, the NCHW kernel loops over the channels in each thread.
             return upsample_bilinear(inputs.contiguous(memory_format=torch.channels_last)).contiguous()
 
+        def repeat_for_styles(values: Tensor) -> Tensor:
+            return values.unflatten(0, grid_shape).expand(-1, -1, style_count // column_count, -1, -1, -1).flatten(1, 2)
+
         skips, grid_shape = [], (row_count, column_count, 1)
         targets = (parts[name].unflatten(0, (column_count, -1)).split(WIDTHS, 2) for name in ADAIN_PARTS)
         for level, skip, std, mean in zip(features, *targets, strict=True):
             affine = self.adain.compute_affine(compute_moments(level).unflatten(0, grid_shape), mean, std, skip)
             scale, shift = (values[..., None, None].to(dtype) for values in affine)
             skips.append(clamp_signed(torch.addcmul(shift, level.unflatten(0, grid_shape), scale)).flatten(1, 3))
-        repeated = (
-            noise_field.to(dtype).unflatten(0, grid_shape).expand(-1, -1, style_count // column_count, -1, -1, -1)
+        branch = self.texture
+        if branch and layers is not None:
+            by_image = [skip.unflatten(1, (style_count, -1)).flatten(0, 1) for skip in skips]
+            textured = branch.add_features(by_image, _convert_to_patches(layers.flatten(0, 1), dtype))
+            skips = [skip.unflatten(0, (row_count, -1)).flatten(1, 2) for skip in textured]
+        decoded = run_decoder(
+            skips, repeat_for_styles(noise_field.to(dtype)).flatten(1, 2), apply_layer, upsample_features
         )
-        patches = run_decoder(skips, repeated.flatten(1, 3), apply_layer, upsample_features)
-        pixels = functional.pixel_shuffle(patches, PATCH_SIDE).unflatten(1, (style_count, 3))
+        pixels = functional.pixel_shuffle(apply_layer(decoded, "output"), PATCH_SIDE).unflatten(1, (style_count, 3))
         # The bias is added in fp32: bf16 is too coarse for the faint strokes of a pale style.
-        return pixels.float() + parts["output.bias"][:, :, None, None]
+        bases = pixels.float() + parts["output.bias"][:, :, None, None]
+        if not branch or layers is None:
+            return Decoded(bases)
+        gate_inputs = decoded.unflatten(1, (style_count, -1)), *map(repeat_for_styles, features[1:])
+        gates = branch.compute_gate([level.flatten(0, 1) for level in gate_inputs])
+        images = add_texture(bases.flatten(0, 1), gates, layers.flatten(0, 1))
+        return Decoded(images.view(bases.shape), gates.unflatten(0, bases.shape[:2]))
 
-    def forward(self, images: Tensor, vectors: Tensor, noise_field: Tensor) -> Tensor:
-        """`vectors` is NxD, one for each image, and `noise_field` is Nx4x(H/8)x(W/8)."""
-        return self.decode_grid(self.encode_content(images, images.dtype), vectors, noise_field, 1)[0]
+    def forward(self, images: Tensor, vectors: Tensor, noise_field: Tensor, layers: Tensor | None = None) -> Tensor:
+        """`vectors` is NxD, one for each image, `noise_field` is Nx4x(H/8)x(W/8), and `layers` is Nx3xHxW."""
+        features = self.encode_content(images, images.dtype)
+        return self.decode_grid(features, vectors, noise_field, 1, None if layers is None else layers[None]).images[0]
