@@ -30,7 +30,7 @@ from brushcam.models.manifest import (
     STYLE_GRAPH,
     Manifest,
 )
-from brushcam.models.vectors import encode_style_image
+from brushcam.models.vectors import Part
 from brushcam.networks.base import StyleTransferModule
 from brushcam.networks.loading import load_weights
 from brushcam.networks.refinement import RefinementNetwork
@@ -59,18 +59,18 @@ def export_model(model: PathLike, output_directory: Path, overwrite: bool = Fals
 def export_tuned_style(
     base: Manifest,
     vector: np.ndarray,
-    style_image: np.ndarray,
+    style_image: Part,
     refinement: RefinementNetwork | None,
     path: Path,
     overwrite: bool = False,
 ) -> None:
-    """Write a tuned file: `vector`, its square `style_image`, and the step graphs of the model `base`."""
+    """Write a tuned file: `vector`, its encoded `style_image`, and the step graphs of the model `base`."""
     graphs = {name: graph for name, graph in base.graphs.items() if name != STYLE_GRAPH}
     if refinement:
         graph = trace_refinement_graph(refinement)
         graphs[REFINEMENT_GRAPH] = graph.SerializeToString()
         graphs[INT8_REFINEMENT_GRAPH] = quantize_graph(graph).SerializeToString()
-    images = {"tuned": encode_style_image(style_image)}
+    images = {"tuned": style_image}
     write_tuned_file(
         path, replace(base, builtin_vectors={"tuned": vector}, graphs=graphs, style_images=images), overwrite
     )

@@ -4,6 +4,7 @@ import csv
 import logging
 import shutil
 import time
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -14,6 +15,7 @@ from brushcam.core.versions import check_format_version
 from brushcam.media.images.files import write_image
 from brushcam.models.directory import WEIGHTS_FILE
 from brushcam.models.manifest import MANIFEST_FILE
+from brushcam.models.vectors import read_part
 from brushcam.networks.loading import load_weights, save_weights
 from brushcam.training.data.tensors import convert_to_images
 from brushcam.training.loop import SKIPPED_METRIC, Metrics, TrainingLoop
@@ -21,7 +23,7 @@ from brushcam.training.loss_weights import get_public_name
 from brushcam.training.options import ProgressTracker, TrainingOptions, compute_rate_factor
 from brushcam.training.recipes.base import TrainingImages, create_recipe
 
-CHECKPOINT_VERSION = 2
+CHECKPOINT_VERSION = 3
 LOG_FILE = "losses.csv"
 _SHEET_COLUMN_COUNT = 5
 _MAX_SKIPPED_FRACTION = 0.5
@@ -36,13 +38,18 @@ class Trainer:
     def __init__(self, options: TrainingOptions, device: torch.device) -> None:
         self.options, self.step, self.is_stop_requested = options, 0, False
         self._inherited_vectors: dict[str, torch.Tensor] = {}  # the built-in styles of `options.start_from`
+        self._inherited_images: dict[str, bytes] = {}
         self._checkpoint_path = options.output_directory / "checkpoint.pt"
         self._log_path = options.output_directory / LOG_FILE
         images = TrainingImages.from_options(options)
         torch.manual_seed(options.seed)
         self.recipe = create_recipe(images, options, device)
-        self._loop = TrainingLoop(self.recipe, options.seed)
         self._identity = [options.network, options.merge, options.norm, options.styles_only, *images.builtin_styles]
+
+    @cached_property
+    def _loop(self) -> TrainingLoop:
+        """Created once the state is loaded, because older weights have no texture branch to optimize."""
+        return TrainingLoop(self.recipe, self.options.seed)
 
     def open_run(self, track_progress: ProgressTracker) -> None:
         """Raises `BrushcamError` if the checkpoint does not fit the options."""
@@ -87,6 +94,7 @@ class Trainer:
             self._inherited_vectors = {
                 name: torch.tensor(vector).half() for name, vector in start.builtin_vectors.items()
             }
+            self._inherited_images = {name: read_part(part) for name, part in start.style_images.items()}
         self.recipe.initialize_state(start, track_progress)
         self._save_checkpoint()
 
@@ -112,6 +120,10 @@ class Trainer:
             (directory / MANIFEST_FILE).unlink(missing_ok=True)  # graphs exported here are now out of date
             module = self.recipe.export_module()
             inherited = {name: vector.float().cpu().numpy() for name, vector in self._inherited_vectors.items()}
+            images = {
+                name: image for name, image in self._inherited_images.items() if name not in module.builtin_vectors
+            }
+            module.style_images = {**images, **module.style_images}
             module.builtin_vectors = {**inherited, **module.builtin_vectors}
             save_weights(module, directory)
             write_image(directory / f"sheet-{self.step:06}.jpg", self.render_sheet(), overwrite=True)
@@ -120,6 +132,7 @@ class Trainer:
             "step": self.step,
             "identity": self._identity,
             "inherited_vectors": self._inherited_vectors,
+            "inherited_images": self._inherited_images,
             "recipe": self.recipe.state_dict(),
             "optimizer": self._loop.optimizer.state_dict(),
         }
@@ -149,6 +162,7 @@ class Trainer:
             # The option decides which parameters train, and Adam's state is matched to them by index.
             raise BrushcamError(f"{path} was started {'without' if self.options.start_from else 'with'} --start-from")
         self._inherited_vectors = checkpoint.get("inherited_vectors", {})
+        self._inherited_images = checkpoint.get("inherited_images", {})
         if optimizer_state:
             self._loop.optimizer.load_state_dict(optimizer_state)
         else:

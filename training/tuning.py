@@ -1,4 +1,4 @@
-"""Tuning one style vector within a time budget."""
+"""Tuning one style vector within a budget of time or steps."""
 
 import copy
 import time
@@ -13,6 +13,7 @@ import numpy as np
 import torch
 
 from brushcam.models.directory import DEFAULT_MODEL
+from brushcam.models.vectors import Part
 from brushcam.networks.fast.module import FastModule
 from brushcam.networks.loading import load_weights
 from brushcam.networks.refinement import RefinementNetwork
@@ -25,37 +26,43 @@ from brushcam.training.recipes.refinement import REFINEMENT_WEIGHTS, RefinementR
 
 _STYLE_NAME = "tuned"
 _WARMUP_STEP_COUNT = 10
-_REFINEMENT_FRACTION = 0.4  # of the time
+_REFINEMENT_FRACTION = 0.4  # of the budget
 _VALIDATION_INTERVAL, _VALIDATION_BATCH_COUNT = 50, 2
 
 
 @dataclass
-class TimeBudget:
-    """`report_progress` gets the stage's name and the fraction of `seconds` that has elapsed."""
+class TuningBudget:
+    """`max_step_count`, if given, replaces `seconds`. `report_progress` gets the stage's name and the fraction used."""
 
     seconds: float
+    max_step_count: int | None
     report_progress: Callable[[str, float], None]
     is_stopped: bool = False
+    step_count: int = field(default=0, init=False)  # of all stages so far
     _start_time: float = field(default_factory=time.monotonic, init=False)
 
     def plan_steps(self, stage: str, end_fraction: float) -> Iterator[tuple[int, float]]:
-        """Yield at least one step with its rate factor, which falls to 0 at `end_fraction` of the time."""
-        start_fraction = self._get_elapsed_fraction()
+        """Yield at least one step with its rate factor, which falls to 0 at `end_fraction` of the budget."""
+        start_fraction = self._get_used_fraction()
         for step in count(1):
-            elapsed_fraction = self._get_elapsed_fraction()
-            remaining = max(0, end_fraction - elapsed_fraction) / max(end_fraction - start_fraction, 1e-6)
+            used_fraction = self._get_used_fraction()
+            remaining = max(0, end_fraction - used_fraction) / max(end_fraction - start_fraction, 1e-6)
             if self.is_stopped or (step > 1 and not remaining):
                 return
-            self.report_progress(stage, elapsed_fraction)
+            self.report_progress(stage, used_fraction)
+            self.step_count += 1
             yield step, min(1, step / _WARMUP_STEP_COUNT) * compute_decay("cooldown", remaining)
 
-    def _get_elapsed_fraction(self) -> float:
+    def _get_used_fraction(self) -> float:
+        if self.max_step_count:
+            return self.step_count / self.max_step_count
         return (time.monotonic() - self._start_time) / self.seconds
 
 
 class TuningResult(NamedTuple):
     vector: np.ndarray
-    is_improved: bool  # if False, `vector` is the predicted one
+    style_image: Part  # as in `Manifest.style_images`
+    gain: float  # the fraction by which the validation loss fell; if 0, `vector` is the predicted one
     refinement: RefinementNetwork | None  # None unless it was asked for and lowered its loss
 
 
@@ -85,20 +92,21 @@ class StyleTuner:
         assert isinstance(start, FastModule)
         self.recipe.initialize_state(start, lambda steps, _: steps)
 
-    def tune_style(self, budget: TimeBudget, with_refinement: bool) -> TuningResult:
+    def tune_style(self, budget: TuningBudget, with_refinement: bool) -> TuningResult:
         plan = budget.plan_steps("Tuning", 1 - _REFINEMENT_FRACTION * with_refinement)
-        is_improved = train_to_best(self.recipe, self._weights, plan, self._seed)
+        gain = train_to_best(self.recipe, self._weights, plan, self._seed)
         network = self._train_refinement(budget) if with_refinement and not budget.is_stopped else None
-        return TuningResult(self.recipe.export_module().builtin_vectors[_STYLE_NAME], is_improved, network)
+        module = self.recipe.export_module()
+        return TuningResult(module.builtin_vectors[_STYLE_NAME], module.style_images[_STYLE_NAME], gain, network)
 
-    def _train_refinement(self, budget: TimeBudget) -> RefinementNetwork | None:
+    def _train_refinement(self, budget: TuningBudget) -> RefinementNetwork | None:
         recipe = RefinementRecipe(self.recipe, self._style_image)
-        has_improved = train_to_best(recipe, REFINEMENT_WEIGHTS, budget.plan_steps("Revision", 1), self._seed)
-        return recipe.network.cpu() if has_improved else None
+        gain = train_to_best(recipe, REFINEMENT_WEIGHTS, budget.plan_steps("Revision", 1), self._seed)
+        return recipe.network.cpu() if gain else None
 
 
-def train_to_best(recipe: Recipe, weights: Mapping[str, float], plan: Iterable[tuple[int, float]], seed: int) -> bool:
-    """Leave `recipe` in the best state that was validated, the last included. Return False if that was the first."""
+def train_to_best(recipe: Recipe, weights: Mapping[str, float], plan: Iterable[tuple[int, float]], seed: int) -> float:
+    """Leave `recipe` in the best state that was validated. Return the fraction by which its loss fell."""
 
     @torch.no_grad()
     def validate_state() -> tuple[float, dict[str, torch.Tensor]]:
@@ -119,4 +127,4 @@ def train_to_best(recipe: Recipe, weights: Mapping[str, float], plan: Iterable[t
             best = min(best, validate_state(), key=itemgetter(0))
     best = min(best, validate_state(), key=itemgetter(0))
     recipe.load_state_dict(best[1])
-    return best is not first
+    return 1 - best[0] / first[0]

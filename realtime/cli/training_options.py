@@ -25,10 +25,14 @@ deit_option = click.option("--deit", default=TrainingOptions.deit, help="DeiT-S:
 device_option = click.option("--device", type=click.Choice(["auto", "cpu", "cuda"]), default="auto")
 
 
-def choose_training_device(name: str) -> torch.device:
+def choose_training_device(name: str, thread_count: int | None = None) -> torch.device:
     keep_freed_memory()
     with require_extra("torch", "this command"):
+        import torch
+
         from brushcam.backends.torch_devices import choose_device
+    if thread_count:
+        torch.set_num_threads(thread_count)
     device = choose_device(name)
     return device if device.type == "cuda" else choose_device("cpu")
 

@@ -12,7 +12,14 @@ from brushcam.cli.console import create_progress_bar, json_option, print_json, p
 from brushcam.cli.declarations import PATH, GroupedCommand, flag_option, path_option
 from brushcam.cli.interrupts import defer_interrupt
 from brushcam.cli.options import FiniteFloatRange, create_choice, overwrite_option
-from brushcam.cli.training_options import choose_training_device, deit_option, device_option, seed_option, vgg_option
+from brushcam.cli.training_options import (
+    COUNT,
+    choose_training_device,
+    deit_option,
+    device_option,
+    seed_option,
+    vgg_option,
+)
 from brushcam.core.errors import BrushcamError
 from brushcam.core.files import check_output
 from brushcam.core.frame import Size
@@ -43,6 +50,7 @@ logger = logging.getLogger(__name__)
 @click.argument("style_path", metavar="PAINTING", type=PATH)
 @path_option("-o", "--output", help=f"By default the painting's name with {TUNED_SUFFIX}, here.")
 @click.option("--minutes", type=FiniteFloatRange(0.01, 24 * 60), default=5.0, help="Of training.")
+@click.option("--steps", "step_count", type=COUNT, help="Train for this many steps instead of for --minutes.")
 @click.option(
     "--emphasis",
     type=create_choice(Emphasis),
@@ -55,12 +63,16 @@ logger = logging.getLogger(__name__)
 @vgg_option
 @deit_option
 @device_option
+@click.option(
+    "--threads", "thread_count", type=click.IntRange(1, 1024), help="CPU threads. By default one for each core."
+)
 @overwrite_option
 @json_option
 def tune(
     style_path: Path,
     output: Path | None,
     minutes: float,
+    step_count: int | None,
     emphasis: Emphasis,
     content_path: Path | None,
     with_refinement: bool,
@@ -68,6 +80,7 @@ def tune(
     vgg: str,
     deit: str,
     device: str,
+    thread_count: int | None,
     overwrite: bool,
     as_json: bool,
 ) -> None:
@@ -85,39 +98,47 @@ def tune(
         raise BrushcamError(f"a tuned style is not an image: give -o {output.with_suffix(TUNED_SUFFIX)}")
     style_image = _read_style_image(style_path)
     user_images = read_user_images(content_path) if content_path else []
-    torch_device = choose_training_device(device)
+    torch_device = choose_training_device(device, thread_count)
     from brushcam.export.exporter import export_tuned_style
-    from brushcam.training.tuning import StyleTuner, TimeBudget
+    from brushcam.training.tuning import StyleTuner, TuningBudget
 
     tuner = StyleTuner(style_image, list_tuning_contents(user_images), torch_device, emphasis, vgg, deit, seed)
     progress_bar = create_progress_bar()
     task = progress_bar.add_task("Tuning", total=1, detail="")
-    budget = TimeBudget(
-        60 * minutes, lambda stage, fraction: progress_bar.update(task, description=stage, completed=fraction)
+    budget = TuningBudget(
+        60 * minutes,
+        step_count,
+        lambda stage, fraction: progress_bar.update(task, description=stage, completed=fraction),
     )
     with defer_interrupt(lambda: setattr(budget, "is_stopped", True)):
-        print_status(f"tuning for {minutes:g} min on {torch_device}; Ctrl-C stops early and keeps the best so far")
+        length = f"{step_count} steps" if step_count else f"{minutes:g} min"
+        print_status(f"tuning for {length} on {torch_device}; Ctrl-C stops early and keeps the best so far")
         with progress_bar:
-            vector, is_improved, refinement = tuner.tune_style(budget, with_refinement)
-        if not (is_improved or refinement) and output.exists():
-            raise BrushcamError(
-                f"tuning ended before it improved the style, so {output} is kept: give it more minutes", "minutes"
-            )
-        if not is_improved:
-            logger.warning("tuning ended before it improved the style: give it more --minutes")
+            vector, atlas_image, gain, refinement = tuner.tune_style(budget, with_refinement)
+        if not (gain or refinement) and output.exists():
+            raise BrushcamError(f"tuning ended before it improved the style, so {output} is kept: tune for longer")
+        if not gain:
+            logger.warning("tuning ended before it improved the style: give it more --minutes or --steps")
         if with_refinement and not refinement:
             logger.warning("there was too little time to train a revision network, so the file has none")
-        result = {"improved": is_improved, "revision": refinement is not None, "stopped_early": budget.is_stopped}
-        side = int(np.clip(min(style_image.shape[:2]), STYLE_IMAGE_SIDE, MAX_STYLE_IMAGE_SIDE))
-        export_tuned_style(
-            describe_model(DEFAULT_MODEL), vector, prepare_style_image(style_image, side), refinement, output, overwrite
-        )
+        print_status(f"{budget.step_count} steps lowered the style's validation loss by {gain:.1%}")
+        result = {"improved": gain > 0, "revision": refinement is not None, "stopped_early": budget.is_stopped}
+        export_tuned_style(describe_model(DEFAULT_MODEL), vector, atlas_image, refinement, output, overwrite)
         content = user_images[len(user_images) // 2] if user_images else read_installed_image(PORTRAIT_NAME)
-        preview = _draw_preview(content, style_image, output, _REFINED_PREVIEW_SIZE if refinement else _PREVIEW_SIZE)
+        preview_size = _REFINED_PREVIEW_SIZE if refinement else _PREVIEW_SIZE
+        preview = _draw_preview(content, style_image, output, preview_size, thread_count)
         write_image(preview_path, preview, overwrite)
     print_status(f"wrote {output} and {preview_path}; to use it: brushcam live -s {shlex.quote(str(output))}")
     if as_json:
-        print_json({"output": str(output), "preview": str(preview_path), **result})
+        print_json(
+            {
+                "output": str(output),
+                "preview": str(preview_path),
+                **result,
+                "steps": budget.step_count,
+                "gain": round(gain, 4),
+            }
+        )
 
 
 def _read_style_image(path: Path) -> np.ndarray:
@@ -129,8 +150,12 @@ def _read_style_image(path: Path) -> np.ndarray:
     return image
 
 
-def _draw_preview(content: np.ndarray, style_image: np.ndarray, tuned_path: Path, max_size: Size) -> np.ndarray:
+def _draw_preview(
+    content: np.ndarray, style_image: np.ndarray, tuned_path: Path, max_size: Size, thread_count: int | None
+) -> np.ndarray:
     content = resize_image(content, fit_size(get_size(content), max_size))
     tiles = {"photo": content, "painting": letterbox_image(prepare_style_image(style_image), get_size(content))}
-    tiles["before"], tiles["after"] = (Stylizer(style, device="cpu")(content) for style in (style_image, tuned_path))
+    tiles["before"], tiles["after"] = (
+        Stylizer(style, device="cpu", threads=thread_count)(content) for style in (style_image, tuned_path)
+    )
     return draw_labeled_grid(tiles, 2)

@@ -19,10 +19,12 @@ from brushcam.engine.regions import MIN_OPAQUE_STRENGTH
 from brushcam.imaging.noise import NoiseTransform
 from brushcam.models.directory import DEFAULT_MODEL, resolve_model_directory
 from brushcam.models.protocol import StyleModel
+from brushcam.networks.base import Texture
 from brushcam.networks.loading import load_weights
+from brushcam.networks.texture_layer import resize_style_images
 from brushcam.styles.cache import StyleCache
 from brushcam.styles.catalog import DEFAULT_STYLE
-from brushcam.styles.style import STYLE_IMAGE_SIDE
+from brushcam.styles.style import Style
 
 
 class StyleTransfer(nn.Module):
@@ -36,6 +38,7 @@ class StyleTransfer(nn.Module):
         super().__init__()
         self.module = load_weights(model).requires_grad_(False)
         self._directory = resolve_model_directory(model).resolve()
+        self._earlier_model_id = self.module.compute_model_id(with_texture_branch=False)
 
     def forward(
         self, content: Tensor, style: PathLike | np.ndarray | Image.Image | Tensor = DEFAULT_STYLE, alpha: float = 1.0
@@ -47,7 +50,7 @@ class StyleTransfer(nn.Module):
         alpha = check_number("alpha", alpha, 0, 1)
         images = _convert_to_batch("content", content)
         count, _, height, width = images.shape
-        spec, (vectors, style_strength) = self.module.spec, self._encode_style(style)
+        spec, (vectors, textures, style_strength) = self.module.spec, self._encode_style(style)
         vectors, strength = vectors.to(images), alpha * style_strength
         if len(vectors) not in (1, count):
             raise InvalidArgumentError(f"style must have 1 image or {count}, like content, not {len(vectors)}", "style")
@@ -56,27 +59,31 @@ class StyleTransfer(nn.Module):
         bottom, right = compute_padding((height, width), spec.stride, spec.min_side)
         padded = functional.pad(images, (0, right, 0, bottom), "replicate")
         noise_field = torch.tensor(NoiseTransform().sample_field(*padded.shape[2:])).permute(2, 0, 1).to(images)
-        outputs = self.module.stylize_batch(padded, vectors.expand(count, -1), noise_field.expand(count, -1, -1, -1))
+        textures = [Texture(style_images.to(images), strength * weight) for style_images, weight in textures]
+        outputs = self.module.stylize_batch(
+            padded, vectors.expand(count, -1), noise_field.expand(count, -1, -1, -1), textures
+        )
         opacity = min(1, (style_strength if spec.reconstructs_at_zero_strength else strength) / MIN_OPAQUE_STRENGTH)
         return torch.lerp(images, outputs[:, :, :height, :width].to(images), opacity).reshape(content.shape)
 
-    def _encode_style(self, style: PathLike | np.ndarray | Image.Image | Tensor) -> tuple[Tensor, float]:
-        """Return the vectors, and the weight of the styles other than `none`."""
+    def _encode_style(self, style: PathLike | np.ndarray | Image.Image | Tensor) -> tuple[Tensor, list[Texture], float]:
+        """Return the vectors, the textures, and the weight of the styles other than `none`."""
         if isinstance(style, Tensor):
-            images = _convert_to_batch("style", style)
-            side = min(images.shape[2:])
-            top, left = ((length - side) // 2 for length in images.shape[2:])
-            square = images[:, :, top : top + side, left : left + side]
-            if side < STYLE_IMAGE_SIDE:  # as `prepare_style_image` enlarges; a softer image gives softer strokes
-                resized = functional.interpolate(square, STYLE_IMAGE_SIDE, mode="bicubic").clamp(0, 1)
-            else:
-                resized = functional.interpolate(square, STYLE_IMAGE_SIDE, mode="bilinear", antialias=True)
-            return self.module.create_style_step().style_encoder(resized), 1.0
+            images = resize_style_images(_convert_to_batch("style", style))
+            return self.module.create_style_step().style_encoder(images), [Texture(images)], 1.0
         style_model, style_cache = _open_style_cache(self._directory)
         loaded = style_cache.load_blend(style)
-        if loaded.model_id != style_model.manifest.model_id:
+        if loaded.model_id not in (style_model.manifest.model_id, self._earlier_model_id):
             raise InvalidArgumentError(f"style {loaded.name} was tuned on another model, so it runs only in Stylizer")
-        return torch.tensor(loaded.vector)[None], loaded.strength
+        return torch.tensor(loaded.vector)[None], list_textures(loaded), loaded.strength
+
+
+def list_textures(style: Style) -> list[Texture]:
+    return [
+        Texture(torch.tensor(embedding.style_image).permute(2, 0, 1)[None] / 255, weight)
+        for embedding, weight in style.components.items()
+        if embedding.style_image is not None and embedding.model.manifest.spec.has_texture_layer
+    ]
 
 
 @lru_cache(2)

@@ -2,9 +2,9 @@
 
 import hashlib
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import ClassVar, Self
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 import torch
@@ -13,6 +13,11 @@ from torch import Tensor, nn
 from brushcam.models.manifest import Manifest
 from brushcam.models.spec import ModelSpec
 from brushcam.models.vectors import Part
+
+
+class Texture(NamedTuple):
+    style_images: Tensor  # 1x3xHxW or Nx3xHxW, in 0..1
+    weight: float = 1.0
 
 
 class StyleStep(nn.Module):
@@ -63,20 +68,28 @@ class StyleTransferModule(nn.Module, ABC):
         """Return a copy of the network in `dtype`, with the inputs and outputs that `spec` names."""
 
     @abstractmethod
-    def stylize_batch(self, images: Tensor, vectors: Tensor, noise_field: Tensor) -> Tensor:
-        """Stylize Nx3xHxW RGB in 0..1 with NxD style vectors and Nx4x(H/8)x(W/8) noise. Differentiable, not clamped."""
+    def stylize_batch(
+        self, images: Tensor, vectors: Tensor, noise_field: Tensor, textures: Sequence[Texture] = ()
+    ) -> Tensor:
+        """Stylize Nx3xHxW RGB in 0..1 with NxD style vectors and Nx4x(H/8)x(W/8) noise. Differentiable, not clamped.
+
+        If `spec.has_texture_layer`, the layer is the weighted sum of those of `textures`.
+        """
 
     def get_stored(self) -> tuple[dict[str, Tensor], dict[str, str]]:
         """Return the tensors and the metadata of the weights file."""
         return self.state_dict(), {}
 
+    def compute_model_id(self, with_texture_branch: bool = True) -> str:
+        """Without the branch, this is the id of the earlier model whose style vectors also run on this one."""
+        digest = hashlib.sha256(self.architecture.encode())
+        for name, tensor in self.network.state_dict().items():
+            if with_texture_branch or not name.startswith("texture."):
+                digest.update(tensor.half().cpu().contiguous().numpy().tobytes())
+        return digest.hexdigest()
+
     @torch.no_grad()
     def create_manifest(self, path: Path) -> Manifest:
-        digest = hashlib.sha256(self.architecture.encode())
-        for tensor in self.network.state_dict().values():
-            digest.update(tensor.half().cpu().contiguous().numpy().tobytes())
+        description = self.architecture, self.spec, self.compute_model_id()
         identity_vector = self.compute_identity_vector().cpu().numpy()
-        vectors = identity_vector, self.builtin_vectors
-        return Manifest(
-            path, self.architecture, self.spec, digest.hexdigest(), *vectors, style_images=self.style_images
-        )
+        return Manifest(path, *description, identity_vector, self.builtin_vectors, style_images=self.style_images)

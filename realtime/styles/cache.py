@@ -18,7 +18,9 @@ from brushcam.core.errors import BrushcamError, InvalidArgumentError
 from brushcam.core.files import PathLike, expand_path
 from brushcam.media.images.files import convert_to_artwork, read_artwork, to_array
 from brushcam.models.archive import TUNED_SUFFIX, is_tuned_file, read_tuned_file
+from brushcam.models.manifest import Manifest
 from brushcam.models.protocol import StyleModel
+from brushcam.models.vectors import decode_style_image
 from brushcam.styles.catalog import WORKS
 from brushcam.styles.library import list_user_styles
 from brushcam.styles.style import (
@@ -81,7 +83,11 @@ class StyleCache:
     def _load_builtin(self, name: str) -> Style:
         manifest = self._model.manifest
         vector = manifest.identity_vector if name == NO_STYLE else manifest.builtin_vectors[name]
-        return Style(name, {StyleEmbedding(self._model, vector): 1}, strength=float(name != NO_STYLE))
+        return Style(
+            name,
+            {StyleEmbedding(self._model, vector, _read_style_image(manifest, name)): 1},
+            strength=float(name != NO_STYLE),
+        )
 
     def _load_file(self, path: Path) -> Style:
         if not os.path.exists(path):  # noqa: PTH110, as Path.exists raises on a name that is too long
@@ -94,12 +100,14 @@ class StyleCache:
         if not is_tuned_file(path):
             return self._encode_image(read_artwork(path, min_short_edge=2 * STYLE_IMAGE_SIDE))
         manifest = read_tuned_file(path)
-        (vector,) = manifest.builtin_vectors.values()
-        return StyleEmbedding(open_tuned_model(manifest, self._model, self._options), vector)
+        ((name, vector),) = manifest.builtin_vectors.items()
+        return StyleEmbedding(
+            open_tuned_model(manifest, self._model, self._options), vector, _read_style_image(manifest, name)
+        )
 
     def _encode_image(self, image: np.ndarray) -> StyleEmbedding:
         square = prepare_style_image(image)
-        kept_image = square.copy() if self._model.manifest.spec.reencodes_for_color else None
+        kept_image = square.copy()
         return StyleEmbedding(self._model, self._model.encode_style(square), kept_image)
 
     def _suggest_name(self, name: str) -> str:
@@ -119,6 +127,10 @@ class StyleCache:
             if len(self._styles) > _MAX_CACHED_STYLES:
                 self._styles.popitem(last=False)
         return style
+
+
+def _read_style_image(manifest: Manifest, name: str) -> np.ndarray | None:
+    return decode_style_image(manifest.style_images[name], manifest.path) if name in manifest.style_images else None
 
 
 def _convert_array(array: object) -> Image.Image:

@@ -5,7 +5,6 @@ import random
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from math import pi
-from pathlib import Path
 
 import cv2
 import numpy as np
@@ -13,24 +12,18 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from brushcam.media.images.files import read_image
 from brushcam.styles.style import STYLE_IMAGE_SIDE, prepare_style_image
-
-type ImageSource = Path | np.ndarray
+from brushcam.training.data.sources import ImageSource, create_unreadable_error, load_image
 
 _MAX_IMAGE_COUNT = 8000  # 6 GB at STYLE_IMAGE_SIDE
 
 logger = logging.getLogger(__name__)
 
 
-def load_image(source: ImageSource, min_short_edge: int) -> np.ndarray:
-    return read_image(source, min_short_edge=min_short_edge) if isinstance(source, Path) else source
-
-
-def _load_center_square(source: ImageSource) -> np.ndarray:
+def _load_center_square(source: ImageSource) -> np.ndarray | None:
     """Never enlarged: a soft style image teaches soft strokes."""
     image = load_image(source, 2 * STYLE_IMAGE_SIDE)
-    return prepare_style_image(image, min(*image.shape[:2], STYLE_IMAGE_SIDE))
+    return None if image is None else prepare_style_image(image, min(*image.shape[:2], STYLE_IMAGE_SIDE))
 
 
 class ImageBank:
@@ -41,7 +34,9 @@ class ImageBank:
             logger.warning("using %d of the %d images, which is the limit", _MAX_IMAGE_COUNT, len(sources))
             sources = random.Random(0).sample(list(sources), _MAX_IMAGE_COUNT)
         with ThreadPoolExecutor() as pool:
-            squares = list(pool.map(_load_center_square, sources))
+            squares = [square for square in pool.map(_load_center_square, sources) if square is not None]
+        if not squares:
+            raise create_unreadable_error(sources)
         self.device, self._canvas_side = device, max(map(len, squares))
         self._sides = torch.tensor(list(map(len, squares)), device=device)
         canvases = np.empty((len(squares), self._canvas_side, self._canvas_side, 3), np.uint8)

@@ -13,6 +13,7 @@ from brushcam.imaging.scene import draw_scene
 from brushcam.media.images.files import IMAGE_SUFFIXES, list_images, read_image
 from brushcam.media.reader import VideoReader
 from brushcam.styles.style import STYLE_IMAGE_SIDE
+from brushcam.training.data.sources import create_unreadable_error, load_image
 
 PORTRAIT_NAME = "astronaut.png"
 _INSTALLED_NAMES = (PORTRAIT_NAME, "chelsea.png", "coffee.png", "rocket.jpg", "motorcycle_left.png", "camera.png")
@@ -28,10 +29,15 @@ def read_installed_image(name: str) -> np.ndarray:
 
 def read_user_images(source: Path) -> list[np.ndarray]:
     """Return images spread evenly over a directory or a clip."""
-    if source.is_dir() or source.suffix.lower() in IMAGE_SUFFIXES:
-        paths = list_images(source) if source.is_dir() else [source]
+    if source.suffix.lower() in IMAGE_SUFFIXES and not source.is_dir():
+        return [_limit_size(read_image(source, _MAX_SHORT_EDGE))]
+    if source.is_dir():
+        paths = list_images(source)
         stride = -(-len(paths) // _MAX_IMAGE_COUNT)
-        return [_limit_size(read_image(path, _MAX_SHORT_EDGE)) for path in paths[::stride]]
+        loaded = (load_image(path, _MAX_SHORT_EDGE) for path in paths[::stride])
+        if images := [_limit_size(image) for image in loaded if image is not None]:
+            return images
+        raise create_unreadable_error(paths)
     with VideoReader(source) as reader:
         images, seconds = [next(reader.read_frames()).image], reader.expected_seconds or 0
     for start in np.linspace(0, seconds, min(_MAX_IMAGE_COUNT // 2, int(2 * seconds)), endpoint=False)[1:].tolist():

@@ -14,6 +14,7 @@ _MIN_SKIN_AREA = 0.05
 _SKIN_LIGHTENING_MARGIN = 0.05
 _SKIN_CONTRAST_GAIN = 1.3
 _COLORFUL_LEVEL = 0.04
+_FREE_MARK_CONTRAST = 0.008
 _FLAT_LEVEL = 1.5 / 255
 
 
@@ -40,10 +41,7 @@ def estimate_skin(images: Tensor) -> Tensor:
 
 def compare_pixels(outputs: Tensor, sources: Tensor, style_images: Tensor) -> dict[str, Tensor]:
     """Return the terms on luminance, chroma, skin and flat regions."""
-    output, source = (
-        functional.avg_pool2d(images.flatten(0, 1), _REDUCTION).unflatten(0, images.shape[:2])
-        for images in (outputs, sources)
-    )
+    output, source = _reduce_images(outputs), _reduce_images(sources)
     luminance, source_luminance = compute_luminance(output), compute_luminance(source)
     smooth, source_smooth = blur_box(luminance, 5), blur_box(source_luminance, 5)
     band, source_band = luminance - smooth, source_luminance - source_smooth
@@ -70,6 +68,18 @@ def compare_pixels(outputs: Tensor, sources: Tensor, style_images: Tensor) -> di
         "skin_detail": (skin * (wide_band - _SKIN_CONTRAST_GAIN * source_wide_band).abs()).mean((1, 2, 3)),
         "flat_region": (flatness * band.abs()).mean((1, 2, 3)),
     }
+
+
+def measure_skin_marks(gates: Tensor, layers: Tensor, sources: Tensor) -> Tensor:
+    """Fine strokes of the texture layer are free on skin, but a bold mark reads as a scar or a third eye."""
+    layer, source = _reduce_images(layers), _reduce_images(sources)
+    return (blur_box(estimate_skin(source), 5) * ((gates * layer).abs().mean(2) - _FREE_MARK_CONTRAST).relu()).mean(
+        (1, 2, 3)
+    )
+
+
+def _reduce_images(images: Tensor) -> Tensor:
+    return functional.avg_pool2d(images.flatten(0, 1), _REDUCTION).unflatten(0, images.shape[:2])
 
 
 def _subtract_gray(images: Tensor) -> Tensor:

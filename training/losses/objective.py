@@ -10,7 +10,7 @@ from brushcam.imaging.noise import NOISE_STRIDE
 from brushcam.networks.fast.network import FastNetwork
 from brushcam.training.data.augmentation import add_sensor_noise, sample_noise_fields
 from brushcam.training.loop import Metrics
-from brushcam.training.losses.content import FEATURE_TERMS, compare_pixels, compute_decorrelation
+from brushcam.training.losses.content import FEATURE_TERMS, compare_pixels, compute_decorrelation, measure_skin_marks
 from brushcam.training.losses.loss_network import LossNetwork, compute_tap_moments
 from brushcam.training.losses.style import StyleLoss, StyleTargets, compare_contrast, compare_palettes
 from brushcam.training.losses.temporal import MAX_SHIFT, compute_temporal_loss
@@ -19,6 +19,7 @@ from brushcam.training.losses.tokens import TokenLoss
 ROW_COUNT = 2  # content images for each style; pooling over them lets each keep its own character
 DISCRIMINATOR_WEIGHT = 0.2
 _WEAKENED_PROBABILITY, _BLENDED_PROBABILITY = 0.08, 0.05
+_MIN_GATE = 0.4  # on average; a style otherwise closes the gate, and repeats one motif of its own
 
 
 class Targets(NamedTuple):
@@ -65,9 +66,18 @@ class Objective(nn.Module):
         return Targets(self.style_loss.compute_targets(style_images), self._token_loss.compute_targets(style_images))
 
     def forward(
-        self, network: FastNetwork, vectors: Tensor, identity_vector: Tensor, targets: Targets, contents: Tensor
+        self,
+        network: FastNetwork,
+        vectors: Tensor,
+        identity_vector: Tensor,
+        targets: Targets,
+        contents: Tensor,
+        layers: Tensor | None,
     ) -> tuple[Tensor, Metrics]:
-        """`contents` holds ROW_COUNT * K images, `MAX_SHIFT` larger than the crop. K divides S."""
+        """`contents` holds ROW_COUNT * K images, `MAX_SHIFT` larger than the crop. K divides S.
+
+        `layers` holds S x ROW_COUNT texture layers of that size, or is None for a network with no texture branch.
+        """
         loss_network, weights = self.style_loss.loss_network, dict(zip(self._names, self.weights, strict=True))
         style_count, column_count, side = len(vectors), len(contents) // ROW_COUNT, contents.shape[2] - MAX_SHIFT
         clean, style_images = contents[:, :, :side, :side], targets.features.images
@@ -81,10 +91,14 @@ class Objective(nn.Module):
 
         mixture = _sample_mixture(style_count, vectors.device)
         vectors = mixture.mix_values(vectors, identity_vector)
+        if layers is not None:
+            layers = mixture.mix_values(layers, layers.new_zeros(()))
+        cropped_layers = None if layers is None else layers[..., :side, :side].transpose(0, 1)
         noise_fields = sample_noise_fields(len(contents), contents.shape[2] // NOISE_STRIDE + 2, vectors.device)
         noise = noise_fields[:, :, 1 : side // NOISE_STRIDE + 1, 1 : side // NOISE_STRIDE + 1]
         features = network.encode_content(add_sensor_noise(clean), loss_network.dtype)
-        outputs = network.decode_grid(features, vectors, noise, ROW_COUNT).images.transpose(0, 1).contiguous()
+        images, gates = network.decode_grid(features, vectors, noise, ROW_COUNT, cropped_layers)
+        outputs = images.transpose(0, 1).contiguous()
         clamped = outputs + (outputs.clamp(0, 1) - outputs).detach()
         taps, sources = loss_network.extract_features(clamped.flatten(0, 1)), repeat_for_styles(clean)
 
@@ -114,8 +128,17 @@ class Objective(nn.Module):
             target = repeat_for_styles((content_taps[depth] * scale).flatten(1, 2))
             terms[name] = compute_decorrelation(actual, target, 0.05).mean((1, 2))
         terms |= compare_pixels(clamped, sources, style_images)
+        if gates is not None and layers is not None:
+            terms["skin_marks"] = measure_skin_marks(gates.transpose(0, 1), layers[..., :side, :side], sources)
+            has_layer = is_pure * layers.flatten(1).any(1)
+            terms["gate"] = has_layer * (_MIN_GATE - gates.mean((0, 2, 3, 4))).relu().square()
 
-        first_row = contents[:column_count], noise_fields[:column_count], outputs[:, 0]
+        first_row = (
+            contents[:column_count],
+            noise_fields[:column_count],
+            outputs[:, 0],
+            None if layers is None else layers[:, 0],
+        )
         terms["temporal"] = compute_temporal_loss(network, vectors, *first_row, loss_network.dtype)
         terms["gamut"] = (outputs - clamped.detach()).abs().mean((1, 2, 3, 4))
         terms["pixel"] = (1 - mixture.strength) * (outputs - sources).abs().mean((1, 2, 3, 4))

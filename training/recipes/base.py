@@ -11,11 +11,12 @@ import torch
 from torch import Tensor
 
 from brushcam.core.errors import BrushcamError
-from brushcam.media.images.files import list_images, read_image
+from brushcam.media.images.files import list_images
+from brushcam.models.vectors import MAX_STYLE_IMAGE_SIDE, encode_style_image
 from brushcam.networks.base import StyleTransferModule
 from brushcam.networks.registry import ARCHITECTURES
 from brushcam.styles.style import prepare_style_image
-from brushcam.training.data.bank import ImageSource
+from brushcam.training.data.sources import ImageSource, create_atlas_image, load_image
 from brushcam.training.loop import Recipe
 from brushcam.training.loss_weights import get_public_name
 from brushcam.training.options import ProgressTracker, TrainingOptions
@@ -33,7 +34,11 @@ class TrainingImages:
         return cls(
             list_images(options.content_directory),
             list_images(options.style_directory),
-            {path.stem: read_image(path) for path in builtin_paths},
+            {
+                path.stem: image
+                for path in builtin_paths
+                if (image := load_image(path, MAX_STYLE_IMAGE_SIDE)) is not None
+            },
         )
 
 
@@ -56,12 +61,15 @@ class ModelRecipe(Recipe):
 
     @torch.no_grad()
     def export_module(self) -> StyleTransferModule:
-        """Return the module, with its built-in vectors up to date."""
+        """Return the module, with its built-in styles up to date."""
         style_step = self.module.create_style_step()
         self.module.builtin_vectors = {
             name: style_step(torch.tensor(prepare_style_image(image), device=self.device)).cpu().numpy()
             for name, image in self.images.builtin_styles.items()
         }
+        if self.module.spec.has_texture_layer:
+            images = self.images.builtin_styles
+            self.module.style_images = {name: encode_style_image(create_atlas_image(images[name])) for name in images}
         return self.module
 
     @abstractmethod

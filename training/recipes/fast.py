@@ -52,8 +52,7 @@ class FastRecipe(FastRecipeBase):
         vectors = self.module.encode_style.predict_vectors(
             code + _CODE_NOISE * torch.randn_like(code), color_statistics
         )
-        contents = self.sample_content_rows(self._style_count)
-        return self.objective(self.module.network, vectors[:-1], vectors[-1:], targets, contents)
+        return self.compute_objective(vectors[:-1], vectors[-1:], targets)
 
     @torch.no_grad()
     def render_samples(self, count: int) -> tuple[Tensor, Tensor, Tensor]:

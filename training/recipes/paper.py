@@ -14,8 +14,8 @@ from torch.nn import functional
 from brushcam.core.errors import BrushcamError
 from brushcam.networks.paper.module import PaperModule
 from brushcam.networks.paper.network import FEATURE_STRIDE, Variant
-from brushcam.training.data.bank import ImageSource, load_image
 from brushcam.training.data.paper_augmentation import STYLE_CROP_SIDE, augment_content, augment_style, augment_surface
+from brushcam.training.data.sources import ImageSource, create_unreadable_error, load_image
 from brushcam.training.data.tensors import convert_to_batch
 from brushcam.training.loop import Metrics, derive_seed, use_reduced_precision
 from brushcam.training.loss_weights import PAPER_WEIGHTS, override_weights
@@ -139,7 +139,11 @@ class PaperRecipe(ModelRecipe):
 
     def _choose_image(self, sources: Sequence[ImageSource], purpose: str, index: int) -> tuple[np.ndarray, Generator]:
         generator = np.random.default_rng(derive_seed(self.options.seed, purpose, index))
-        return load_image(sources[int(generator.integers(len(sources)))], _READ_SHORT_EDGE), generator
+        first_index = int(generator.integers(len(sources)))
+        for offset in range(len(sources)):
+            if (image := load_image(sources[first_index - offset], _READ_SHORT_EDGE)) is not None:
+                return image, generator
+        raise create_unreadable_error(sources)
 
     def _sample_content(self, index: int, side: int) -> np.ndarray:
         image, generator = self._choose_image(self.images.contents, "content", index)

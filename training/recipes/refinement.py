@@ -10,7 +10,9 @@ from torch.nn import functional
 from brushcam.backends.refinement import enlarge_coarse_image
 from brushcam.imaging.noise import NoiseTransform
 from brushcam.imaging.resize import extract_detail, resize_image
+from brushcam.networks.fast.texture_branch import apply_gate
 from brushcam.networks.refinement import RefinementNetwork
+from brushcam.networks.texture_layer import compute_blur, create_atlas, draw_layers, sample_lattice
 from brushcam.styles.style import STYLE_IMAGE_SIDE, prepare_style_image
 from brushcam.training.data.augmentation import add_sensor_noise, sample_contents
 from brushcam.training.data.tensors import convert_to_batch, convert_to_images
@@ -50,9 +52,9 @@ class RefinementRecipe(Recipe):
         self.to(self.device).style_loss.load_state_dict(tuning.objective.style_loss.state_dict())
         # At twice the coarse image's scale, as far as the style image has the pixels for it.
         side = int(np.clip(min(style_image.shape[:2]), STYLE_IMAGE_SIDE, 2 * STYLE_IMAGE_SIDE))
-        self._targets = self.style_loss.compute_targets(
-            convert_to_batch(prepare_style_image(style_image, side), self.device)
-        )
+        style_images = convert_to_batch(prepare_style_image(style_image, side), self.device)
+        self._targets, self._atlas = self.style_loss.compute_targets(style_images), create_atlas(tuning.style_images)
+        self._details = style_images - compute_blur(tuning.style_images, side)
         self._get_views = lru_cache(2 * _POOL_SIZE)(self._render_views)
 
     def compute_losses(self, step: int) -> tuple[Tensor, Metrics]:
@@ -89,25 +91,32 @@ class RefinementRecipe(Recipe):
 
     @torch.no_grad()
     def _render_views(self, index: int) -> tuple[Tensor, Tensor, Tensor]:
-        """Return the network's two inputs and the enlarged coarse image, for a content image and a shifted copy."""
+        """Return the network's two inputs and the image that it adds to, for a content image and a shifted copy."""
         with use_seed(self._seed, "refinement", index):
             content = sample_contents(self._bank, 1, 2 * _COARSE_SIDE + _SHIFT)
-            views = torch.cat([content[:, :, :-_SHIFT, :-_SHIFT], content[:, :, _SHIFT:, _SHIFT:]])
-            images = convert_to_images(add_sensor_noise(views))
+            images = convert_to_images(add_sensor_noise(_split_views(content)))
+            halved = functional.avg_pool2d(content, 2)
+            lattice = sample_lattice(self._atlas, halved)
+        size = content.shape[2], content.shape[3]
+        layers = _split_views(draw_layers(self._atlas, lattice, halved, self._details, size))
         reduced = np.stack([resize_image(image, (_COARSE_SIDE, _COARSE_SIDE)) for image in images])
         transforms = NoiseTransform((index, 0)), NoiseTransform((index + _SHIFT / 16, _SHIFT / 16))
         noise = np.stack([transform.sample_field(_COARSE_SIDE, _COARSE_SIDE) for transform in transforms])
-        batches = (
-            convert_to_batch(reduced, self.device),
-            self._vectors.expand(2, -1),
-            convert_to_batch(noise, self.device),
+        features = self.coarse_network.encode_content(convert_to_batch(reduced, self.device), torch.float32)
+        noise_fields, coarse_layers = convert_to_batch(noise, self.device), functional.avg_pool2d(layers, 2)
+        outputs, gates = self.coarse_network.decode_grid(
+            features, self._vectors, noise_fields, 2, coarse_layers[:, None]
         )
-        coarse = convert_to_images(self.coarse_network(*batches))
+        assert gates is not None
+        coarse = convert_to_images(outputs[:, 0] - apply_gate(gates[:, 0], coarse_layers))  # the base images
         detail = np.stack(list(map(extract_detail, images, reduced, strict=True)))
-        arrays = (
-            coarse - np.float32(128),
-            detail[..., None] - np.float32(128),
-            np.stack(list(map(enlarge_coarse_image, coarse, detail, strict=True))),
+        enlarged = np.stack(list(map(enlarge_coarse_image, coarse, detail, strict=True)))
+        return (
+            convert_to_batch(coarse - np.float32(128), self.device),
+            convert_to_batch(detail[..., None] - np.float32(128), self.device),
+            convert_to_batch(enlarged, self.device) + apply_gate(gates[:, 0], layers),
         )
-        coarse_batch, detail_batch, enlarged_batch = (convert_to_batch(array, self.device) for array in arrays)
-        return coarse_batch, detail_batch, enlarged_batch
+
+
+def _split_views(images: Tensor) -> Tensor:
+    return torch.cat([images[:, :, :-_SHIFT, :-_SHIFT], images[:, :, _SHIFT:, _SHIFT:]])

@@ -1,6 +1,7 @@
 """The fast architecture's weights, and the step that stylizes a frame with them."""
 
 import copy
+from collections.abc import Sequence
 from dataclasses import replace
 from math import prod
 from typing import Self
@@ -12,7 +13,7 @@ from torch.nn import functional
 from brushcam.imaging.texture.constants import NEUTRAL_LEVEL
 from brushcam.models.spec import ModelSpec
 from brushcam.networks.adain import compute_moments
-from brushcam.networks.base import StyleStep, StyleTransferModule
+from brushcam.networks.base import StyleStep, StyleTransferModule, Texture
 from brushcam.networks.fast.network import (
     ADAIN_PARTS,
     COLOR_SHAPES,
@@ -27,6 +28,7 @@ from brushcam.networks.fast.network import (
 from brushcam.networks.fast.style_encoder import StyleEncoder
 from brushcam.networks.fast.version1 import convert_vectors, load_version1_tensors
 from brushcam.networks.layers import clamp_signed, join_patches, pad_by_reflection, split_into_patches
+from brushcam.networks.texture_layer import choose_lattice, create_atlas, draw_layers, resize_style_images
 
 _SPEC = ModelSpec(sum(WIDTHS), prod(COLOR_SHAPES["output.weight"]) // 3, ("fp32", "fp16", "int8"))
 _ROW_STRIDES = (4, 2, 1)  # the statistics do not need every row of the finer features
@@ -47,8 +49,6 @@ class FastModule(StyleTransferModule):
     @classmethod
     def from_stored(cls, tensors: dict[str, Tensor], metadata: dict[str, str]) -> Self:
         module = cls()
-        if "network.texture.gains" not in tensors:
-            module.network.texture = None
         module.load_state_dict(tensors)
         return module
 
@@ -71,8 +71,14 @@ class FastModule(StyleTransferModule):
     def create_frame_step(self, dtype: torch.dtype = torch.float32) -> nn.Module:
         return _FrameStep(copy.deepcopy(self.network), dtype)
 
-    def stylize_batch(self, images: Tensor, vectors: Tensor, noise_field: Tensor) -> Tensor:
-        return self.network(images, vectors, noise_field)
+    def stylize_batch(
+        self, images: Tensor, vectors: Tensor, noise_field: Tensor, textures: Sequence[Texture] = ()
+    ) -> Tensor:
+        layers = torch.zeros_like(images)
+        for style_images, weight in textures:
+            atlas, contents = create_atlas(resize_style_images(style_images).float()), images.float()
+            layers = layers + weight * draw_layers(atlas, choose_lattice(atlas, contents), contents).to(images)
+        return self.network(images, vectors, noise_field, layers if textures else None)
 
 
 class _FrameStep(nn.Module):

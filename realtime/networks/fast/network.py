@@ -15,7 +15,7 @@ from torch.nn import functional
 
 from brushcam.imaging.noise import NOISE_CHANNELS
 from brushcam.networks.adain import AdaIN, compute_moments
-from brushcam.networks.fast.texture_branch import TextureBranch, add_texture
+from brushcam.networks.fast.texture_branch import TextureBranch, apply_gate
 from brushcam.networks.layers import (
     clamp_signed,
     create_matrix,
@@ -135,6 +135,11 @@ def _convert_to_patches(images: Tensor, dtype: torch.dtype) -> Tensor:
     return split_into_patches((images * 255).to(dtype).permute(0, 2, 3, 1), PATCH_SIDE)
 
 
+def _remove_absent_branch(network: FastNetwork, state: dict[str, Tensor], prefix: str, *_: object) -> None:
+    if f"{prefix}texture.gains" not in state:
+        network.texture = None
+
+
 class FastNetwork(nn.Module):
     """Stylizes NCHW batches in 0..1, whose sides are multiples of 16 from 32 up. The results are not clamped."""
 
@@ -142,6 +147,7 @@ class FastNetwork(nn.Module):
         super().__init__()
         self.encoder, self.adain = ContentEncoder(), AdaIN(_VARIANCE_FLOOR)
         self.texture: TextureBranch | None = TextureBranch(PATCH_SIDE, WIDTHS)  # None for weights before version 3
+        self.register_load_state_dict_pre_hook(_remove_absent_branch)
 
     def encode_content(self, images: Tensor, dtype: torch.dtype) -> list[Tensor]:
         return self.encoder(_convert_to_patches(images, dtype))
@@ -190,8 +196,8 @@ class FastNetwork(nn.Module):
             return Decoded(bases)
         gate_inputs = decoded.unflatten(1, (style_count, -1)), *map(repeat_for_styles, features[1:])
         gates = branch.compute_gate([level.flatten(0, 1) for level in gate_inputs])
-        images = add_texture(bases.flatten(0, 1), gates, layers.flatten(0, 1))
-        return Decoded(images.view(bases.shape), gates.unflatten(0, bases.shape[:2]))
+        images = bases + apply_gate(gates, layers.flatten(0, 1)).view(bases.shape)
+        return Decoded(images, gates.unflatten(0, bases.shape[:2]))
 
     def forward(self, images: Tensor, vectors: Tensor, noise_field: Tensor, layers: Tensor | None = None) -> Tensor:
         """`vectors` is NxD, one for each image, `noise_field` is Nx4x(H/8)x(W/8), and `layers` is Nx3xHxW."""

@@ -57,6 +57,6 @@ class TextureBranch(nn.Module):
         return _MAX_GATE * torch.sigmoid(logits)
 
 
-def add_texture(base: Tensor, gate: Tensor, layer: Tensor) -> Tensor:
-    """Return the output for NCHW arguments. `gate` is enlarged to the size of the others."""
-    return base + functional.interpolate(gate, layer.shape[2:], mode="bilinear") * layer
+def apply_gate(gates: Tensor, layers: Tensor) -> Tensor:
+    """Return what is added to the base images, for NCHW arguments."""
+    return functional.interpolate(gates, layers.shape[2:], mode="bilinear") * layers

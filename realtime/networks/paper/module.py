@@ -2,6 +2,7 @@
 
 import copy
 import json
+from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Self
 
@@ -12,7 +13,7 @@ from torch.nn import functional
 from brushcam.core.errors import BrushcamError
 from brushcam.models.spec import ModelSpec
 from brushcam.networks.adain import compute_moments
-from brushcam.networks.base import StyleStep, StyleTransferModule
+from brushcam.networks.base import StyleStep, StyleTransferModule, Texture
 from brushcam.networks.layers import compute_color_statistics
 from brushcam.networks.paper.network import FEATURE_COUNT, FEATURE_STRIDE, PaperNetwork, Variant, list_convolutions
 from brushcam.networks.registry import DEFAULT_VGG
@@ -84,7 +85,9 @@ class PaperModule(StyleTransferModule):
         self._check_has_statistics()
         return _FrameStep(copy.deepcopy(self.network).eval(), dtype)
 
-    def stylize_batch(self, images: Tensor, vectors: Tensor, noise_field: Tensor) -> Tensor:
+    def stylize_batch(
+        self, images: Tensor, vectors: Tensor, noise_field: Tensor, textures: Sequence[Texture] = ()
+    ) -> Tensor:
         self._check_has_statistics()
         skip, std, mean, *_ = vectors.split(_PART_SIZES, 1)
         return self.network.decoder(self.network.adain(self.network.encoder(images), mean, std, skip=skip))
