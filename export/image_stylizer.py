@@ -1,5 +1,7 @@
 """What surrounds the step in a single-style graph. It is only traced: two of its operators are placeholders."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -61,7 +63,8 @@ class ImageStylizer(nn.Module):
 
     def forward(self, image: Tensor) -> Tensor:
         spec, size = self._spec, (image.shape[0], image.shape[1])
-        source, source_edge = image.permute(2, 0, 1)[None].float(), torch.sym_min(*size)
+        source = image.permute(2, 0, 1)[None].float()
+        source_edge: Any = torch.sym_min(*size)
         short_edge = self._short_edge or torch.sym_min(source_edge, spec.default_short_edge)
         height, width = ((2 * side * short_edge + source_edge) // (2 * source_edge) for side in size)
         reduced = functional.interpolate(source, (height, width), mode="bilinear", antialias=True)

@@ -14,6 +14,7 @@ from brushcam.core.files import check_output
 from brushcam.core.frame import Size
 from brushcam.core.validation import check_number
 from brushcam.engine.stylizer import Stylizer
+from brushcam.imaging.resize import MAX_SHORT_EDGE, MIN_SHORT_EDGE
 from brushcam.models.directory import DEFAULT_MODEL
 from brushcam.models.manifest import STEP_GRAPHS
 from brushcam.styles.presets import load_preset
@@ -29,12 +30,15 @@ _MIN_STRENGTH = 0.15
 @create_stylizer_option("weights", help="With -s: the weight of each style in a blend.")
 @create_stylizer_option("alpha", type=FiniteFloatRange(_MIN_STRENGTH, 1), default=None, help="With -s: the strength.")
 @click.option("--precision", type=click.Choice(list(STEP_GRAPHS)), help="With -s. By default fp32.")
-@click.option("--frame", "size", type=parse_size, metavar="WxH", help="With -s: take only this size, instead of any.")
+@create_stylizer_option("size", help="With -s: the short edge that the network runs at.")
+@click.option(
+    "--frame", "frame_size", type=parse_size, metavar="WxH", help="With -s: take only this size, instead of any."
+)
 @preset_option
 @save_preset_option
 @overwrite_option
 @json_option
-def export(model: str, output: Path | None, styles: tuple[str, ...], size: Size | None, **options: Any) -> None:
+def export(model: str, output: Path | None, styles: tuple[str, ...], frame_size: Size | None, **options: Any) -> None:
     """Write a model, or one style, as ONNX.
 
     Without -s: a directory with the style encoder and the frame step in each precision, checked against torch.
@@ -55,9 +59,9 @@ def export(model: str, output: Path | None, styles: tuple[str, ...], size: Size 
         stylizer = Stylizer(styles, model=model, device="cpu", **given_options)
         output = output or Path(f"{stylizer.style.name}.onnx")
         check_output(output, options["overwrite"], stylizer.files)
-        psnr_by_precision = {precision: export_single_style(stylizer, size, output, options["overwrite"])}
-    elif given_options or size or is_given("save_preset"):
-        option_name = next(iter(given_options), "frame" if size else "save-preset")
+        psnr_by_precision = {precision: export_single_style(stylizer, frame_size, output, options["overwrite"])}
+    elif given_options or frame_size or is_given("save_preset"):
+        option_name = next(iter(given_options), "frame" if frame_size else "save-preset")
         raise click.UsageError(f"--{option_name} is for exporting one style: add -s STYLE")
     else:
         with require_extra("torch", "export"):
@@ -71,9 +75,9 @@ def export(model: str, output: Path | None, styles: tuple[str, ...], size: Size 
 
 
 def _load_exportable_preset(name: str) -> dict[str, Any]:
-    """The size and the smoothing are up to the program that runs the graph. Any other setting would be lost."""
-    values = {key: value for key, value in omit_defaults(load_preset(name)).items() if key not in ("size", "steady")}
-    if lost_keys := values.keys() - {"style", "weights", "alpha"}:
+    """Temporal smoothing is up to the program that runs the graph. Any other setting would be lost."""
+    values = {key: value for key, value in omit_defaults(load_preset(name)).items() if key != "steady"}
+    if lost_keys := values.keys() - {"style", "weights", "alpha", "size"}:
         raise BrushcamError(f"the preset {name} sets {min(lost_keys)}, which an exported style cannot hold")
     check_number(f"the alpha of the preset {name}", values.get("alpha", 1), _MIN_STRENGTH, 1)
     return values

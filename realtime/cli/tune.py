@@ -7,6 +7,7 @@ from pathlib import Path
 import click
 import numpy as np
 
+from brushcam.backends.devices import MAX_THREADS
 from brushcam.backends.selection import describe_model
 from brushcam.cli.console import create_progress_bar, json_option, print_json, print_status
 from brushcam.cli.declarations import PATH, GroupedCommand, flag_option, path_option
@@ -63,9 +64,7 @@ logger = logging.getLogger(__name__)
 @vgg_option
 @deit_option
 @device_option
-@click.option(
-    "--threads", "thread_count", type=click.IntRange(1, 1024), help="CPU threads. By default one for each core."
-)
+@click.option("--threads", "thread_count", type=click.IntRange(1, MAX_THREADS), help="By default, one for each core.")
 @overwrite_option
 @json_option
 def tune(

@@ -1,22 +1,28 @@
+import copy
 import json
 import shutil
 from pathlib import Path
 
+import cv2
 import numpy as np
 import onnx
 import pytest
 import torch
 from cli_runner import invoke_cli
-from helpers import compute_rms
+from helpers import assert_rejected, compute_rms
 from safetensors.torch import save_file
 
-from brushcam import BrushcamError, Stylizer
+from brushcam import BrushcamError, StyleTransfer, Stylizer
 from brushcam.backends.onnx_sessions import open_session
+from brushcam.export import single_style
+from brushcam.export.exporter import export_tuned_style
+from brushcam.export.graphs import trace_module
 from brushcam.export.verification import MIN_PSNR, hash_weights, verify_graphs
 from brushcam.imaging.noise import NoiseTransform
 from brushcam.models.directory import WEIGHTS_FILE, read_manifest, resolve_model_directory
 from brushcam.models.protocol import StepInputs
 from brushcam.networks.loading import load_weights, serialize_weights
+from brushcam.training.data.tensors import convert_to_batch, convert_to_images
 
 BUNDLED = resolve_model_directory("fast")
 
@@ -32,12 +38,10 @@ def test_bundled_graphs_and_manifest_agree_with_bundled_weights():
 
 
 def test_verification_detects_graphs_from_other_weights():
-    directory = Path(shutil.copytree(BUNDLED, "copy"))
-    module = load_weights(directory)
-    module.network.encoder.stem.bias.data += 1
-    (directory / WEIGHTS_FILE).write_bytes(serialize_weights(module))
-    manifest = read_manifest(directory)
-    assert manifest.weights_sha256 != hash_weights(directory)
+    manifest, module = read_manifest("fast"), load_weights("fast")
+    module.network.texture.gate_bias.data += 0.1
+    Path(WEIGHTS_FILE).write_bytes(serialize_weights(module))
+    assert manifest.weights_sha256 != hash_weights(Path())
     with pytest.raises(BrushcamError, match="differs from torch"):
         verify_graphs(manifest, module)
 
@@ -80,21 +84,46 @@ def test_damaged_and_newer_models_are_named():
         Stylizer(model=directory)
 
 
-@pytest.mark.parametrize("precision", ["fp32", "fp16", "int8"])
-def test_single_style_matches_stylizer_at_any_size(style_path, scene, precision):
-    result = invoke_cli("export", "-s", style_path, "-s", "udnie", "--alpha", 0.8, "--precision", precision)
+def run_torch_module(image, style, alpha=1.0):
+    return convert_to_images(StyleTransfer()(convert_to_batch(image, torch.device("cpu")), style, alpha))[0]
+
+
+def test_single_style_matches_the_torch_module_in_each_precision_at_any_size(style_path, scene, monkeypatch):
+    traced_models = []
+
+    def trace_once(*arguments):  # the traced part does not depend on the precision
+        if not traced_models:
+            traced_models.append(trace_module(*arguments))
+        return copy.deepcopy(traced_models[0])
+
+    monkeypatch.setattr(single_style, "trace_module", trace_once)
+    expected = run_torch_module(scene, [style_path, "roman-mosaic"], 0.8)
+    for precision in ("fp32", "fp16", "int8"):
+        arguments = "-s", style_path, "-s", "roman-mosaic", "--alpha", 0.8, "--precision", precision, "--overwrite"
+        result = invoke_cli("export", *arguments)
+        assert result.returncode == 0, result.stderr
+        session = open_session(Path(f"{style_path.stem}+roman-mosaic.onnx"))
+        assert session.get_modelmeta().custom_metadata_map["precision"] == precision
+        assert compute_rms(session.run(None, {"picture": scene})[0], expected) < 5  # the step samples its statistics
+        for shape in ((1, 1, 3), (33, 2100, 3)):
+            assert session.run(None, {"picture": np.zeros(shape, np.uint8)})[0].shape == shape
+
+
+def test_single_style_with_a_small_inference_size_has_large_and_sharp_strokes(scene):
+    manifest = read_manifest("fast")
+    style = manifest.builtin_vectors["mondrian-tableau"], manifest.style_images["mondrian-tableau"]
+    export_tuned_style(manifest, *style, None, Path("tuned.brush"))
+    result = invoke_cli("export", "-s", "tuned.brush", "--frame", "640x384", "--size", 192, "-o", "fixed.onnx")
     assert result.returncode == 0, result.stderr
-    session = open_session(Path(f"{style_path.stem}+udnie.onnx"))
-    assert session.get_modelmeta().custom_metadata_map["precision"] == precision
-    expected = Stylizer([style_path, "udnie"], alpha=0.8, precision=precision)(scene)
-    assert compute_rms(session.run(None, {"picture": scene})[0], expected) < 2
-    for shape in ((1, 1, 3), (33, 2100, 3)):
-        assert session.run(None, {"picture": np.zeros(shape, np.uint8)})[0].shape == shape
-
-
-def test_single_style_can_have_a_fixed_size(scene):
-    assert invoke_cli("export", "-s", "udnie", "--frame", "304x176", "-o", "fixed.onnx").returncode == 0
     onnx.checker.check_model("fixed.onnx", full_check=True)
-    session, image = open_session(Path("fixed.onnx")), scene[:176, :304]
-    assert session.get_inputs()[0].shape == [176, 304, 3]
-    assert compute_rms(session.run(None, {"picture": image})[0], Stylizer("udnie", precision="fp32")(image)) < 1
+    session, image = open_session(Path("fixed.onnx")), scene.repeat(2, 0).repeat(2, 1)
+    assert session.get_inputs()[0].shape == [384, 640, 3]
+    (actual,) = session.run(None, {"picture": image})
+    reduced = cv2.resize(image, (320, 192), interpolation=cv2.INTER_AREA)
+    enlarged = cv2.resize(run_torch_module(reduced, "mondrian-tableau"), (640, 384), interpolation=cv2.INTER_CUBIC)
+    sharpness, enlarged_sharpness = (cv2.Laplacian(output[:64], cv2.CV_32F).std() for output in (actual, enlarged))
+    assert compute_rms(actual.mean((0, 1)), enlarged.mean((0, 1))) < 4 and sharpness > 1.2 * enlarged_sharpness
+
+
+def test_single_style_that_is_mostly_the_source_is_rejected():
+    assert_rejected(invoke_cli("export", "-s", "udnie", "-s", "none", "--weights", "1,9"), "raise --alpha")

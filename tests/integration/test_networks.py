@@ -10,10 +10,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from brushcam import BrushcamError, StyleTransfer, Stylizer
+from brushcam.export.verification import create_example_inputs
 from brushcam.imaging.noise import NoiseTransform
 from brushcam.networks.adain import AdaIN
 from brushcam.networks.fast.network import split_vectors
 from brushcam.networks.fast.style_encoder import TunedStyles
+from brushcam.networks.fast.texture_branch import apply_gate
 from brushcam.networks.fast.vectors import MATRIX_SHAPES, MODULATION_SIZES, assemble_vectors
 from brushcam.networks.layers import compute_color_statistics
 from brushcam.networks.loading import load_weights, save_weights
@@ -77,11 +79,17 @@ def test_grouped_decoding_equals_single_decoding(module):
         )
 
 
-def test_frame_step_runs_the_trained_network(module, scene):
-    noise = convert_to_batch(NoiseTransform().sample_field(*scene.shape[:2]), CPU)
-    trained = module.network(convert_to_batch(scene, CPU), torch.tensor(module.builtin_vectors["udnie"])[None], noise)
+def test_frame_step_runs_the_trained_network(module):
+    inputs = create_example_inputs(module.spec, (320, 192), module.builtin_vectors["starry-night"][None])
+    base, _, gate = module.create_frame_step()(*map(torch.tensor, inputs.values()))
+    image, noise, layer = (convert_to_batch(inputs[name], CPU) for name in ("frame", "grain", "layer"))
+    layer, vectors = layer - 128 / 255, torch.tensor(inputs["style"])
+    expected, untextured = (module.network(image, vectors, noise, layers) for layers in (layer, None))
+    actual = convert_to_batch(base.numpy(), CPU) + apply_gate(gate[None, None], layer)
     # The frame step samples its statistics.
-    assert compute_rms(Stylizer("udnie", precision="fp32")(scene), convert_to_images(trained)[0]) < 4
+    assert compute_rms(*convert_to_images(torch.cat([actual, expected]))) < 4
+    assert compute_rms(*convert_to_images(torch.cat([untextured, expected]))) > 8
+    assert torch.allclose(module.network(image, vectors, noise, 0 * layer), untextured, atol=1e-5)
 
 
 def test_tuned_styles_continue_from_a_vector(module):
@@ -111,17 +119,25 @@ def test_style_transfer_takes_any_size_and_is_differentiable(transfer, shape):
     assert output.shape == shape and content.grad.any()
 
 
-def test_style_transfer_matches_stylizer_for_each_kind_of_style(transfer, scene, style_path):
+def test_style_transfer_has_a_layer_and_the_tones_of_stylizer_for_each_kind_of_style(transfer, scene, style_path):
     content, style = convert_to_batch(scene, CPU), convert_to_batch(cv2.imread(str(style_path))[..., ::-1], CPU)
     for given_style, expected_style in (
-        ("udnie", "udnie"),
+        ("starry-night", "starry-night"),
         (style_path, style_path),
         (style.requires_grad_(), style_path),
     ):
         output = transfer(content, given_style)
-        assert compute_rms(convert_to_images(output)[0], Stylizer(expected_style, precision="fp32")(scene)) < 4
+        pair = convert_to_images(output)[0], Stylizer(expected_style, precision="fp32")(scene)
+        # A stylizer's strokes are at other positions.
+        assert compute_rms(*(cv2.resize(image, (5, 3), interpolation=cv2.INTER_AREA) for image in pair)) < 10
     output.mean().backward()
     assert style.grad.any()
+    noise = convert_to_batch(NoiseTransform().sample_field(*scene.shape[:2]), CPU)
+    for name, has_layer in (("starry-night", True), ("roman-mosaic", False)):
+        untextured = transfer.module.stylize_batch(
+            content, torch.tensor(transfer.module.builtin_vectors[name])[None], noise
+        )
+        assert ((transfer(content, name) - untextured).std() > 0.02) == has_layer
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,8 @@ from brushcam.export.int8 import quantize_graph
 HEADER = """
 <ir_version: 10, opset_import: ["": 20]>
 test (float[1, 4, 8, 8] x, float[4, 4, 3, 3] kernel, float[4] bias, float[1, 4, 1, 1] gain) => (float[] y)
-<float low = {-4}, float high = {6.2}, int64[8] pads = {0, 0, 1, 1, 0, 0, 1, 1}, float[4] scales = {1, 1, 2, 2}>
+<float zero = {0}, float low = {-4}, float high = {6.2},
+ int64[8] pads = {0, 0, 1, 1, 0, 0, 1, 1}, float[4] scales = {1, 1, 2, 2}>
 """
 FEATURES = "a = Conv(x, fixed_kernel, fixed_bias) b = Clip(a, low, high)"
 GRAPHS = {
@@ -21,6 +22,7 @@ GRAPHS = {
     "gain after constant kernel": "a = Conv(x, fixed_kernel, fixed_bias) b = Mul(a, gain) y = Clip(b, low, high)",
     "gain after input kernel": "a = Conv(x, kernel, bias) b = Mul(gain, a) y = Clip(b, low, high)",
     "adain": f"{FEATURES} c = Mul(b, gain) d = Add(c, gain) y = Clip(d, low, high)",
+    "constant gains": f"{FEATURES} c = Mul(b, fixed_gain) d = Clip(c, low, high) y = Clip(d, zero, high)",
     "sum": f"{FEATURES} c = Add(b, b) y = Clip(c, low, high)",
     "reflection": f'{FEATURES} y = Pad<mode = "reflect">(b, pads)',
     "upsampling": f'{FEATURES} y = Resize<mode = "linear">(b, "", scales)',
@@ -37,7 +39,9 @@ def test_quantized_operator_matches_fp32(name):
         "gain": np.array([2, 0.5, -1, 1.5], np.float32).reshape(1, 4, 1, 1),
     }
     model = onnx.parser.parse_model(f"{HEADER} {{ {GRAPHS[name]} }}")
-    model.graph.initializer.extend(numpy_helper.from_array(feed[key], f"fixed_{key}") for key in ("kernel", "bias"))
+    model.graph.initializer.extend(
+        numpy_helper.from_array(feed[key], f"fixed_{key}") for key in ("kernel", "bias", "gain")
+    )
     expected, actual = (
         open_session(graph.SerializeToString()).run(None, feed)[0] for graph in (model, quantize_graph(model))
     )

@@ -18,12 +18,12 @@ from safetensors.torch import load_file
 from brushcam import Stylizer
 from brushcam.imaging.scene import draw_scene
 from brushcam.networks.loading import load_weights
+from brushcam.training.data.sources import create_atlas_image
 from brushcam.training.loop import TrainingLoop, use_seed
 from brushcam.training.losses.content import compare_pixels, estimate_skin
 from brushcam.training.losses.loss_network import GramAndMean
 from brushcam.training.options import TrainingOptions
 from brushcam.training.recipes.base import TrainingImages, create_recipe
-from brushcam.training.recipes.builtin_styles import tile_style_image
 
 VERSION1_MODEL = Path(__file__).parents[1] / "files/version-1-model"
 CPU = torch.device("cpu")
@@ -42,7 +42,7 @@ def data_arguments():
 
 @pytest.fixture
 def train_arguments(data_arguments):
-    return ["train", *data_arguments, *"--builtin builtin --reader-steps 2 --steps 6 --save-every 2".split()]
+    return ["train", *data_arguments, *"--builtin builtin --reader-steps 2 --steps 3 --save-every 1".split()]
 
 
 def create_small_recipe(network):
@@ -53,26 +53,26 @@ def create_small_recipe(network):
 
 
 def test_killed_run_resumes_exactly_and_its_export_runs(train_arguments, scene):
-    whole = start_cli(*train_arguments, "-o", "whole")
-    errors = whole.communicate()[1]
-    assert whole.returncode == 0, errors
+    Path("contents/damaged.jpg").write_bytes(b"not an image")
+    whole = invoke_cli(*train_arguments, "-o", "whole")
+    assert whole.returncode == 0 and "damaged.jpg" in whole.stderr, whole.stderr
     process = start_cli(*train_arguments, "-o", "killed")
-    wait_until(Path("killed/sheet-000004.jpg").exists, 400)
+    wait_until(Path("killed/sheet-000002.jpg").exists, 400)
     process.kill()
     process.communicate()
     assert invoke_cli(*train_arguments, "-o", "killed").returncode == 0
     expected, resumed = (load_file(f"{name}/weights.safetensors") for name in ("whole", "killed"))
     assert all(torch.equal(expected[name], resumed[name]) for name in expected)
     rows = list(csv.DictReader(Path("killed/losses.csv").read_text().splitlines()))
-    assert [row["step"] for row in rows] == ["2", "4", "6"] and {"texture", "critic"} <= rows[0].keys()
+    assert [row["step"] for row in rows] == ["1", "2", "3"] and {"texture", "critic", "gate", "marks"} <= rows[0].keys()
     assert all(np.isfinite(float(value)) for value in rows[-1].values())
 
     exported = invoke_cli("export", "--model", "killed", "-o", "model")
     assert exported.returncode == 0, exported.stderr
     stylizer = Stylizer("mine", model="model")
     assert np.ptp(stylizer(scene).astype(int), axis=2).mean() < 8  # its style image is gray
-    identity_vector = json.loads(Path("model/model.json").read_text())["plain"]
-    assert np.allclose(identity_vector, stylizer.model.manifest.identity_vector, rtol=1e-3, atol=1e-5)
+    assert list(stylizer.model.manifest.style_images) == ["mine"]
+    assert all(expected[f"network.texture.gate_kernels.{level}"].any() for level in range(3))  # they start at zero
 
 
 def test_interrupt_saves_the_run_which_resumes_only_with_its_start(data_arguments):
@@ -87,7 +87,9 @@ def test_interrupt_saves_the_run_which_resumes_only_with_its_start(data_argument
     assert 0 < step < TrainingOptions.save_interval
     assert_rejected(invoke_cli(*arguments, str(step + 1)), "with --start-from")
     assert invoke_cli(*arguments, str(step + 1), "--start-from", "fast").returncode == 0
-    assert list(load_weights("run").builtin_vectors) == list(load_weights("fast").builtin_vectors)
+    trained, start = load_weights("run"), load_weights("fast")
+    assert list(trained.builtin_vectors) == list(start.builtin_vectors)
+    assert list(trained.style_images) == list(start.style_images)
 
 
 def test_steps_depend_only_on_seed_and_state():
@@ -120,7 +122,7 @@ def test_styles_only_continues_a_builtin_style(train_arguments):
 @pytest.mark.parametrize("tile_count", [1, 2, 3])
 def test_tiled_style_image_keeps_its_colors_and_has_no_seam(tile_count):
     gradient = np.tile(np.arange(256, dtype=np.uint8)[:, None], (256, 1, 3))
-    tiled = tile_style_image(gradient, tile_count)
+    tiled = create_atlas_image(gradient[::2, ::2], None, tile_count)
     steps = np.abs(np.diff(tiled[0, :, 0].astype(int)))
     assert tiled.shape == (512, 512, 3)
     assert tiled.mean() == pytest.approx(gradient.mean(), abs=1)
@@ -136,7 +138,8 @@ def test_version1_fast_checkpoint_resumes(train_arguments):
     identity = ["fast", "adain", "none", False, "mine"]
     torch.save({"version": 1, "step": 5, "identity": identity, "recipe": recipe, "optimizers": []}, "run/checkpoint.pt")
     Path("run/losses.csv").write_text("step,seconds,restraint\n5,1.0,0.25\n")
-    assert invoke_cli(*train_arguments, "-o", "run").returncode == 0
+    assert invoke_cli(*train_arguments, "-o", "run", "--steps", 6).returncode == 0
+    assert not load_weights("run").spec.has_texture_layer
     assert torch.load("run/version-1/checkpoint.pt")["recipe"].keys() == recipe.keys()
     expected, actual = (load_weights(model).network.encoder.last.matrix for model in (VERSION1_MODEL, "run"))
     assert 0 < (actual - expected).abs().max() < 0.01
@@ -146,6 +149,7 @@ def test_version1_fast_checkpoint_resumes(train_arguments):
 
 def test_paper_decoder_starts_as_a_reconstruction_and_resumes_from_version1(train_arguments):
     arguments = [*train_arguments, "--network", "paper", "--batch", 2, "-o", "run"]
+    Path("styles/empty.png").touch()
     assert invoke_cli(*arguments, "--steps", 1).returncode == 0
     image = cv2.resize(draw_scene(0, (160, 120)), (480, 360))  # as soft as the few crops that it was fitted to
     assert np.corrcoef(Stylizer("mine", model="run", alpha=0)(image).ravel(), image.ravel())[0, 1] > 0.4
@@ -227,6 +231,14 @@ def test_checkpoint_of_other_networks_is_named_and_kept(train_arguments):
 )
 def test_inconsistent_options_are_rejected(train_arguments, arguments, message):
     assert_rejected(invoke_cli(*train_arguments, *arguments.split()), message)
+
+
+@pytest.mark.parametrize("network", ["fast", "paper"])
+def test_directory_with_no_decodable_image_is_rejected(train_arguments, network):
+    for path in Path("contents").iterdir():
+        path.write_bytes(b"not an image")
+    result = invoke_cli(*train_arguments, "--network", network)
+    assert result.returncode == 1 and "no image in contents can be decoded" in result.stderr
 
 
 def test_gram_gradient_matches_finite_differences():

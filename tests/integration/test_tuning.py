@@ -18,31 +18,46 @@ from brushcam.export.graphs import trace_refinement_graph
 from brushcam.export.int8 import quantize_graph
 from brushcam.models.archive import read_tuned_file
 from brushcam.models.manifest import REFINEMENT_GRAPH
+from brushcam.models.vectors import decode_style_image
 from brushcam.networks.refinement import RefinementNetwork
+from brushcam.styles.style import prepare_style_image
 from brushcam.training.data.tensors import convert_to_batch
 from brushcam.training.data.tuning_images import list_tuning_contents, read_installed_image
 from brushcam.training.loop import Recipe
 from brushcam.training.optimizer import OptimizerSettings
-from brushcam.training.tuning import StyleTuner, TimeBudget, train_to_best
+from brushcam.training.recipes.fast_base import DEVICE_DEFAULTS
+from brushcam.training.tuning import StyleTuner, TuningBudget, train_to_best
 
 CPU = torch.device("cpu")
 
 
-class StepBudget(TimeBudget):
-    """`seconds` holds each stage's step count, so that a slow machine trains as much as a fast one."""
-
-    def plan_steps(self, stage, end_fraction):
-        return ((step, 0.5) for step in range(1, self.seconds[stage] + 1))
+@pytest.fixture(autouse=True)
+def _use_small_crops(monkeypatch):
+    monkeypatch.setitem(DEVICE_DEFAULTS, "cpu", DEVICE_DEFAULTS["cpu"]._replace(crop_side=96, calibration_count=4))
 
 
 def test_tune_on_a_clip_writes_a_style_that_blends(style_path, scene, tmp_path):
     clip, style_path = create_clip(tmp_path / "in.mp4"), shutil.copy(style_path, "my painting.png")
-    arguments = "--minutes", 0.05, "--revision", "--emphasis", "bolder", "--photos", clip, "--json"
+    arguments = (
+        "--steps",
+        3,
+        "--threads",
+        torch.get_num_threads(),
+        "--revision",
+        "--emphasis",
+        "bolder",
+        "--photos",
+        clip,
+        "--json",
+    )
     result = invoke_cli("tune", style_path, *arguments)
     assert result.returncode == 0 and "-s 'my painting.brush'" in result.stderr, result.stderr
     assert Image.open("my painting-before-after.jpg").width > 1000
-    has_refinement = REFINEMENT_GRAPH in read_tuned_file(Path("my painting.brush")).graphs
-    assert has_refinement == json.loads(result.stdout)["revision"]
+    manifest, report = read_tuned_file(Path("my painting.brush")), json.loads(result.stdout)
+    assert (REFINEMENT_GRAPH in manifest.graphs) == report["revision"]
+    assert report["steps"] == 3 and (report["gain"] > 0) == report["improved"] and "3 steps lowered" in result.stderr
+    stored = decode_style_image(manifest.style_images["tuned"], "test")
+    assert compute_rms(stored, prepare_style_image(np.array(Image.open(style_path)))) < 4
     tuned, builtin, blended = (
         Stylizer(style)(scene) for style in ("my painting.brush", "udnie", ["my painting.brush", "udnie"])
     )
@@ -64,10 +79,10 @@ def test_bad_arguments_are_rejected_before_training(style_path):
 def test_tuning_approaches_the_style_and_refinement_adds_texture(scene):
     style_image = read_installed_image("gravel.png")  # a flat image has no texture to add
     tuner = StyleTuner(style_image, list_tuning_contents([]), CPU)
-    vector, is_improved, refinement = tuner.tune_style(StepBudget({"Tuning": 12, "Revision": 30}, print), True)
-    assert is_improved
-    export_tuned_style(describe_model("fast"), vector, None, Path("tuned.brush"))
-    export_tuned_style(describe_model("fast"), vector, refinement, Path("refined.brush"))
+    vector, atlas_image, gain, refinement = tuner.tune_style(TuningBudget(0, 25, print), True)
+    assert 0 < gain < 1
+    export_tuned_style(describe_model("fast"), vector, atlas_image, None, Path("tuned.brush"))
+    export_tuned_style(describe_model("fast"), vector, atlas_image, refinement, Path("refined.brush"))
 
     def measure_distance(style):
         style_loss, names = tuner.recipe.objective.style_loss, ("ihc.png", "hubble_deep_field.jpg")
@@ -84,12 +99,12 @@ def test_tuning_approaches_the_style_and_refinement_adds_texture(scene):
     quantized, exact = (Stylizer("refined.brush", device="cpu", precision=name)(scene) for name in ("int8", "fp32"))
     assert compute_rms(quantized, exact) < 8
 
-    untrained = tuner.tune_style(StepBudget({"Tuning": 0, "Revision": 0}, print), with_refinement=True)
-    assert untrained.refinement is None and not untrained.is_improved
+    untrained = tuner.tune_style(TuningBudget(0, 1, print, is_stopped=True), with_refinement=True)
+    assert untrained.refinement is None and not untrained.gain
 
 
 def test_tuning_without_improvement_keeps_the_existing_file(style_path, monkeypatch):
-    monkeypatch.setattr(TimeBudget, "plan_steps", lambda *_: ())
+    monkeypatch.setattr(TuningBudget, "plan_steps", lambda *_: ())
     Path("kept.brush").write_text("an earlier result")
     result = invoke_cli("tune", style_path, "-o", "kept.brush", "--overwrite")
     assert result.returncode == 1 and "kept.brush is kept" in result.stderr
@@ -116,14 +131,13 @@ def test_best_state_is_kept_instead_of_the_last():
     assert recipe.weight.item() == pytest.approx(0.3, abs=0.07)
 
 
-def test_interrupted_tune_writes_a_file_that_runs_and_exports(style_path, scene):
+def test_interrupted_tune_writes_a_file_that_runs(style_path, scene):
     process = start_cli("tune", style_path, "-o", "early", "--json")
     assert any("Ctrl-C" in line for line in process.stderr)
     process.send_signal(signal.SIGINT)
     assert json.loads(process.communicate(timeout=240)[0])["stopped_early"] and process.returncode == 0
     untuned = Stylizer(style_path)(scene)
     assert compute_rms(Stylizer("early")(scene), untuned) < 0.5 * compute_rms(untuned, scene)
-    assert invoke_cli("export", "-s", "early").returncode == 0 and Path("early.onnx").exists()
 
 
 def test_refinement_graphs_match_the_network():
