@@ -9,7 +9,7 @@ from torch.nn import functional
 from brushcam.engine.torch_module import list_textures
 from brushcam.imaging.noise import NOISE_PERIOD, NOISE_STRIDE, get_noise_tile
 from brushcam.imaging.resize import DETAIL_GAIN
-from brushcam.imaging.texture.constants import ATLAS_SIDE, NEUTRAL_LEVEL, REUSE_SIGMA
+from brushcam.imaging.texture.constants import ATLAS_SIDE, MIN_FINE_GATE, NEUTRAL_LEVEL, REUSE_SIGMA
 from brushcam.networks.texture_layer import (
     LATTICE_REUSE_COST,
     choose_lattice,
@@ -20,6 +20,7 @@ from brushcam.networks.texture_layer import (
 )
 from brushcam.styles.style import Style
 
+_MAX_DETAIL_SIDE = 4096
 STEP_OPERATOR, CHOICE_OPERATOR = "brushcam::Step", "brushcam::ChooseInSequence"
 # `choose_in_sequence`, whose loop cannot be traced for any number of discs.
 CHOICE_GRAPH = f"""
@@ -67,22 +68,25 @@ class ImageStylizer(nn.Module):
         source_edge: Any = torch.sym_min(*size)
         short_edge = self._short_edge or torch.sym_min(source_edge, spec.default_short_edge)
         height, width = ((2 * side * short_edge + source_edge) // (2 * source_edge) for side in size)
-        reduced = functional.interpolate(source, (height, width), mode="bilinear", antialias=True)
+        reduced = _resize_images(source, (height, width))
 
-        layer, output_layer = torch.zeros_like(reduced), torch.zeros_like(source)
+        # The layer is drawn at the larger of the two sizes.
+        canvas_size: Any = torch.sym_max(size[0], height), torch.sym_max(size[1], width)
+        side = torch.sym_min(_MAX_DETAIL_SIDE, ATLAS_SIDE * torch.sym_max(source_edge, short_edge) // short_edge)
+        canvas = torch.zeros(1, 3, *canvas_size)
         for atlas, fine_levels, weight in self._textures:
             lattice = choose_lattice(atlas, reduced / 255, _choose_candidates)
-            layer = layer + 255 * weight * draw_layers(atlas, lattice, reduced)
-            side = torch.sym_min(fine_levels.shape[2], ATLAS_SIDE * source_edge // short_edge + 1)
-            details = functional.interpolate(fine_levels.float(), (side, side), mode="bicubic", antialias=True)
-            output_layer = output_layer + weight * draw_layers(atlas, lattice, reduced, details, size)
+            details = weight * _resize_images(fine_levels.float(), (side, side))
+            canvas = canvas + draw_layers(atlas, lattice, reduced, details, canvas_size)
+        layer, reduced_layer = _resize_images(canvas, size), _resize_images(canvas, (height, width))
 
-        base, *gates = self._run_step(reduced, layer)
-        lost_detail = source - functional.interpolate(reduced, size, mode="bicubic")
-        luminance = 0.299 * lost_detail[:, :1] + 0.587 * lost_detail[:, 1:2] + 0.114 * lost_detail[:, 2:]
-        result = functional.interpolate(base, size, mode="bicubic") + DETAIL_GAIN * luminance
-        for gate in gates:
-            result = result + functional.interpolate(gate, size, mode="bilinear") * output_layer
+        base, *gates = self._run_step(reduced, reduced_layer)
+        red, green, blue = (source - _resize_images(reduced, size)).split(1, 1)
+        result = _resize_images(base, size) + DETAIL_GAIN * (0.299 * red + 0.587 * green + 0.114 * blue)
+        for gate in (_resize_images(gate, size) for gate in gates):
+            result = (
+                result + gate * layer + (MIN_FINE_GATE - gate).relu() * (layer - _resize_images(reduced_layer, size))
+            )
         return _convert_to_image(result)
 
     def _run_step(self, images: Tensor, layers: Tensor) -> list[Tensor]:
@@ -124,6 +128,10 @@ class ImageStylizer(nn.Module):
 
 def _choose_candidates(costs: Tensor, origins: Tensor) -> Tensor:
     return torch.onnx.ops.symbolic(CHOICE_OPERATOR, (costs, origins), dtype=torch.int64, shape=costs.shape[:2])
+
+
+def _resize_images(images: Tensor, size: Any) -> Tensor:
+    return functional.interpolate(images, size, mode="bicubic", antialias=True)
 
 
 def _convert_to_image(levels: Tensor) -> Tensor:

@@ -14,7 +14,6 @@ from brushcam.core.files import check_output
 from brushcam.core.frame import Size
 from brushcam.core.validation import check_number
 from brushcam.engine.stylizer import Stylizer
-from brushcam.imaging.resize import MAX_SHORT_EDGE, MIN_SHORT_EDGE
 from brushcam.models.directory import DEFAULT_MODEL
 from brushcam.models.manifest import STEP_GRAPHS
 from brushcam.styles.presets import load_preset
@@ -44,7 +43,7 @@ def export(model: str, output: Path | None, styles: tuple[str, ...], frame_size:
     Without -s: a directory with the style encoder and the frame step in each precision, checked against torch.
     With -s: one file that takes an image and returns an image.
     """
-    given_options = {name: options[name] for name in ("weights", "alpha", "precision") if is_given(name)}
+    given_options = {name: options[name] for name in ("weights", "alpha", "precision", "size") if is_given(name)}
     if options["preset"] is not None:
         preset_options = _load_exportable_preset(options["preset"])
         if styles:

@@ -16,3 +16,4 @@ TEMPERATURE = 0.012  # of the softmax over matching costs
 REUSE_COST, REUSE_SIGMA = 0.035, 20.0  # added to the candidates near a patch that is already in use
 GUIDE_GAIN, GUIDE_STD_FLOOR = 1.2, 0.02  # of the color transform from the scene to the style image
 NEUTRAL_LEVEL = 128  # a uint8 layer is NEUTRAL_LEVEL + 255 * detail
+MIN_FINE_GATE = 0.5  # for the layer's detail that is finer than the inference size, where the base is soft
