@@ -30,7 +30,8 @@ CPU = torch.device("cpu")
 
 
 @pytest.fixture
-def data_arguments():
+def data_arguments(monkeypatch):
+    monkeypatch.setattr("brushcam.training.trainer._SHEET_COLUMN_COUNT", 1)
     for directory in ("contents", "styles", "builtin"):
         Path(directory).mkdir()
     for index in range(3):

@@ -31,6 +31,13 @@ from brushcam.training.tuning import StyleTuner, TuningBudget, train_to_best
 CPU = torch.device("cpu")
 
 
+class StageBudget(TuningBudget):
+    """`seconds` holds each stage's step count. The rate has no warm-up, so that few steps are enough."""
+
+    def plan_steps(self, stage, end_fraction):
+        return ((step, 0.5) for step in range(1, self.seconds[stage] + 1))
+
+
 @pytest.fixture(autouse=True)
 def _use_small_crops(monkeypatch):
     monkeypatch.setitem(DEVICE_DEFAULTS, "cpu", DEVICE_DEFAULTS["cpu"]._replace(crop_side=96, calibration_count=4))
@@ -79,7 +86,9 @@ def test_bad_arguments_are_rejected_before_training(style_path):
 def test_tuning_approaches_the_style_and_refinement_adds_texture(scene):
     style_image = read_installed_image("gravel.png")  # a flat image has no texture to add
     tuner = StyleTuner(style_image, list_tuning_contents([]), CPU)
-    vector, atlas_image, gain, refinement = tuner.tune_style(TuningBudget(0, 25, print), True)
+    vector, atlas_image, gain, refinement = tuner.tune_style(
+        StageBudget({"Tuning": 10, "Revision": 30}, None, print), True
+    )
     assert 0 < gain < 1
     export_tuned_style(describe_model("fast"), vector, atlas_image, None, Path("tuned.brush"))
     export_tuned_style(describe_model("fast"), vector, atlas_image, refinement, Path("refined.brush"))

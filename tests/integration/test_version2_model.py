@@ -1,4 +1,4 @@
-"""A training run, its export, a tuned file and an output, all written by 0.2.0.
+"""A training run, its export, a tuned file and their outputs, all written by 0.2.0.
 
 The large tensors hold repeated rows, so that the archive is small.
 """
@@ -31,13 +31,8 @@ def run_directory(tmp_path_factory):
     return directory
 
 
-@pytest.fixture(scope="module")
-def expected(run_directory):
-    return np.array(Image.open(run_directory / "output.png"))
-
-
 @pytest.mark.parametrize("kind", ["graphs", "weights", "tuned file"])
-def test_it_renders_as_it_did(run_directory, expected, kind):
+def test_it_renders_as_it_did(run_directory, kind):
     options = {
         "graphs": {"style": "mine", "model": run_directory},
         "weights": {"style": "mine", "model": run_directory, "backend": "torch", "precision": "fp32"},
@@ -45,15 +40,16 @@ def test_it_renders_as_it_did(run_directory, expected, kind):
     }
     stylizer = Stylizer(**options[kind], alpha=0.8, device="cpu")
     assert not stylizer.style.model.manifest.spec.has_texture_layer
-    assert compute_rms(stylizer(IMAGE), expected) < (4 if kind == "weights" else 1)
+    expected = np.array(Image.open(run_directory / ("output-torch.png" if kind == "weights" else "output.png")))
+    assert compute_rms(stylizer(IMAGE), expected) < 1
 
 
-def test_its_tuned_file_runs_in_torch_on_the_same_encoder_with_a_texture_branch(run_directory, expected):
+def test_its_tuned_file_runs_in_torch_on_the_same_encoder_with_a_texture_branch(run_directory):
     module = load_weights(run_directory)
     module.network.texture = FastModule().network.texture
     save_weights(module, Path())
     output = StyleTransfer(".")(convert_to_batch(IMAGE, torch.device("cpu")), run_directory / "tuned.brush", 0.8)
-    assert compute_rms(convert_to_images(output)[0], expected) < 6
+    assert compute_rms(convert_to_images(output)[0], np.array(Image.open(run_directory / "output-module.png"))) < 1
 
 
 def test_its_checkpoint_resumes_with_no_layer(run_directory):

@@ -16,5 +16,5 @@ def fit_convolution(layer: nn.Module, inputs: Tensor, targets: Tensor, ridge: fl
         gram.addmm_(rows, rows.T)
         cross.addmm_(rows, y[:, ::stride, ::stride].flatten(1).T)
     gram.diagonal().add_(ridge * gram.diagonal().mean())
-    solution = torch.linalg.solve(gram.double(), cross.double()).float()
+    solution = torch.cholesky_solve(cross, torch.linalg.cholesky(gram))  # the ridge keeps fp32 accurate
     layer.load_state_dict({"weight": solution[:-1].T.unflatten(1, (-1, 3, 3)), "bias": solution[-1]})
