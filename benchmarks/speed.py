@@ -14,6 +14,7 @@ from brushcam.core.frame import Size
 from brushcam.engine.stylizer import Stylizer
 
 _ROUND_COUNT = 3
+_STAGES = ("tracking", "motion", "layer", "network", "blend", "compose")
 _WARMUP_FRAME_COUNT = 5  # a backend may open a faster session once the style has not changed for a few frames
 
 
@@ -39,8 +40,7 @@ def measure_stages(stylizer: Stylizer, size: Size, seconds: float, footage: Path
         stylizer(frame)
     stage_seconds.clear()
     durations = _time_frames(stylizer, frames, seconds)
-    totals = {f"{stage}_ms": 1000 * stage_seconds[stage] for stage in ("network", "motion", "blend")}
-    totals["enlarging_ms"] = 1000 * stage_seconds["upscale"]
+    totals = {f"{stage}_ms": 1000 * stage_seconds[stage] for stage in _STAGES}
     totals["other_ms"] = sum(durations) - sum(totals.values())
     return {column: round(total / len(durations), 1) for column, total in totals.items()}
 

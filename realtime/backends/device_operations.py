@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from brushcam.backends.cuda.arrays import CudaArray, upload_array
-from brushcam.backends.step_arrays import build_step_arrays, build_step_outputs, compute_padding, create_neutral_layers
+from brushcam.backends.step_arrays import build_layer_arrays, build_step_arrays, build_step_outputs, compute_padding
 from brushcam.core.frame import Size
 from brushcam.imaging.exposure import MIN_DIVISOR, Exposure
 from brushcam.imaging.operations import Pixels, Weight
 from brushcam.imaging.resize import get_size
+from brushcam.imaging.texture.drawing import compute_gate_size
 from brushcam.models.protocol import StepInputs, StepOutputs
 from brushcam.models.spec import ModelSpec
 
@@ -34,12 +35,14 @@ class DeviceOperations:
 
     def run_step(self, inputs: StepInputs, style: Any, spec: ModelSpec) -> StepOutputs:
         """The result is on the device only if the image is."""
+        layers, size = build_layer_arrays(inputs, spec), get_size(inputs.image)
         if not isinstance(inputs.image, CudaArray):
             image, *arrays = build_step_arrays(inputs, spec)
-            return build_step_outputs(inputs, *self._step(image, style, *arrays, *create_neutral_layers(image, spec)))
+            return build_step_outputs(inputs, *self._step(image, style, *arrays, *layers))
         image, *arrays = build_step_arrays(inputs, spec, self._pad_image(inputs.image, spec))
-        stylized, statistics, *_ = self._step(image, style, *arrays, *create_neutral_layers(image, spec))
-        return StepOutputs(self._crop_image(stylized, get_size(inputs.image)), statistics)
+        base, statistics, *gates = self._step(image, style, *arrays, *layers)
+        gates = [self._run_graph("convert_gate", gate, _create_size_array(compute_gate_size(size))) for gate in gates]
+        return StepOutputs(self._crop_image(base, size), statistics, *gates)
 
     def upload_array(self, array: Pixels) -> Pixels:
         return upload_array(array) if self._is_cuda and isinstance(array, np.ndarray) else array
@@ -69,6 +72,12 @@ class DeviceOperations:
         if source.shape[1] <= stylized.shape[1]:
             return self.resize_image(stylized, get_size(source))
         return self._run_graph("restore_size", stylized, reduced, source)
+
+    def add_texture(
+        self, image: Pixels, gate: Pixels, layer: Pixels, gain: Weight, min_gate: float, is_excess: bool
+    ) -> Pixels:
+        scalars = (np.array(value, np.float32) for value in (min_gate, is_excess))
+        return self._run_graph("add_texture", image, gate, layer, _create_map(gain), *scalars)
 
     def preserve_colors(self, stylized: Pixels, source: Pixels, weights: np.ndarray) -> Pixels:
         return self._run_graph("preserve_colors", stylized, source, weights)

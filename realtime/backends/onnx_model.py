@@ -12,7 +12,7 @@ from brushcam.backends.device_operations import DeviceOperations, Graph
 from brushcam.backends.devices import RuntimeOptions, has_nvidia_gpu
 from brushcam.backends.onnx_graphs import get_frame_graph_path, open_onnx_graph
 from brushcam.backends.onnx_sessions import DEVICE_REQUIREMENTS, open_accelerated_session, open_session
-from brushcam.backends.step_arrays import build_step_arrays, build_step_outputs, create_neutral_layers
+from brushcam.backends.step_arrays import build_layer_arrays, build_step_arrays, build_step_outputs
 from brushcam.core.errors import BrushcamError
 from brushcam.imaging.operations import HOST_OPERATIONS, PixelOperations
 from brushcam.models.manifest import CONSTANT_STYLE_GRAPH, CONSTANT_STYLE_NAME, STEP_GRAPHS, STYLE_GRAPH, Manifest
@@ -70,14 +70,16 @@ class OnnxModel:
         return _PreparedStyle(vectors, specialization)
 
     def run_step(self, inputs: StepInputs) -> StepOutputs:
+        spec = self.manifest.spec
         if self._session is None:
-            return self.device_operations.run_step(inputs, inputs.style.vectors, self.manifest.spec)
-        image, *arrays = map(np.asarray, build_step_arrays(inputs, self.manifest.spec))
-        arrays += create_neutral_layers(image, self.manifest.spec)
+            return self.device_operations.run_step(inputs, inputs.style.vectors, spec)
+        image, *arrays = map(np.asarray, build_step_arrays(inputs, spec))
         session, vectors = self._session, inputs.style.vectors
         if specialized := self._get_specialized_session(inputs):
             session, vectors = specialized, vectors[:, -self.manifest.spec.color_size :]
-        feed = dict(zip(self.manifest.spec.step_input_names, (image, vectors, *arrays), strict=True))
+        feed = dict(
+            zip(spec.step_input_names, (image, vectors, *arrays, *build_layer_arrays(inputs, spec)), strict=True)
+        )
         return build_step_outputs(inputs, *session.run(None, feed))
 
     def open_graph(self, name: str, initializers: dict[str, np.ndarray] | None = None) -> InferenceSession:

@@ -39,7 +39,10 @@ class RefinedModel:
     def run_step(self, inputs: StepInputs) -> StepOutputs:
         padded = pad_image(inputs.image, 4, 8)
         reduced = resize_image(padded, scale_size(get_size(padded), 0.5))
-        outputs = self._coarse_model.run_step(replace(inputs, image=reduced, noise=inputs.noise.scale_offset(0.5)))
+        layer = None if inputs.layer is None else resize_image(pad_image(inputs.layer, 4, 8), get_size(reduced))
+        outputs = self._coarse_model.run_step(
+            replace(inputs, image=reduced, layer=layer, noise=inputs.noise.scale_offset(0.5))
+        )
         coarse_image, detail = np.ascontiguousarray(outputs.get_image()), extract_detail(padded, reduced)
         residual = self._session.run(None, dict(zip(REFINEMENT_INPUT_NAMES, (coarse_image, detail), strict=True)))[0]
         if inputs.match_color:  # the residual has the style image's colors
@@ -47,7 +50,7 @@ class RefinedModel:
         image = enlarge_coarse_image(coarse_image, detail)
         cv2.addWeighted(image, 1, residual, inputs.strength, -128 * inputs.strength, dst=image)
         height, width = inputs.image.shape[:2]
-        return StepOutputs(image[:height, :width], outputs.statistics)
+        return replace(outputs, image=image[:height, :width])
 
 
 def enlarge_coarse_image(coarse_image: np.ndarray, detail: np.ndarray) -> np.ndarray:

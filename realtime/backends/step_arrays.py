@@ -7,12 +7,13 @@ import cv2
 import numpy as np
 from numpy.typing import ArrayLike
 
-from brushcam.backends.cuda.arrays import Array
 from brushcam.core.frame import Size
+from brushcam.imaging.boxes import Box
 from brushcam.imaging.noise import NOISE_STRIDE
 from brushcam.imaging.operations import Pixels
 from brushcam.imaging.resize import get_size
 from brushcam.imaging.texture.constants import NEUTRAL_LEVEL
+from brushcam.imaging.texture.drawing import compute_gate_size, convert_gate
 from brushcam.models.protocol import StepInputs, StepOutputs
 from brushcam.models.spec import ModelSpec
 
@@ -20,7 +21,7 @@ _MIN_WEIGHT = np.float32(1e-6)  # a region too thin to be sampled then gets the 
 
 
 class StepArrays(NamedTuple):
-    """The step's inputs other than the style, in the order of `ModelSpec.step_input_names`."""
+    """The step's inputs other than the style and the layer, in the order of `ModelSpec.step_input_names`."""
 
     image: Pixels  # with sides that are multiples of `ModelSpec.stride`
     noise_field: np.ndarray  # (H/8)x(W/8)x4
@@ -40,15 +41,21 @@ def build_step_arrays(inputs: StepInputs, spec: ModelSpec, padded_image: Pixels 
     return StepArrays(image, noise_field, weights, inputs.statistics, np.array(inputs.update_rate, np.float32))
 
 
-def create_neutral_layers(image: Array, spec: ModelSpec) -> list[np.ndarray]:
-    return [np.full(image.shape, NEUTRAL_LEVEL, np.uint8)] if spec.has_texture_layer else []
+def build_layer_arrays(inputs: StepInputs, spec: ModelSpec) -> list[np.ndarray]:
+    """Return the inputs that follow `StepArrays`."""
+    if not spec.has_texture_layer:
+        return []
+    layer = np.full(inputs.image.shape, NEUTRAL_LEVEL, np.uint8) if inputs.layer is None else inputs.layer
+    return [pad_image(layer, spec.stride, spec.min_side)]
 
 
 def build_step_outputs(
-    inputs: StepInputs, padded_image: ArrayLike, statistics: ArrayLike, *_: ArrayLike
+    inputs: StepInputs, padded_image: ArrayLike, statistics: ArrayLike, gate: ArrayLike | None = None
 ) -> StepOutputs:
-    height, width = inputs.image.shape[:2]
-    return StepOutputs(np.asarray(padded_image)[:height, :width], statistics)
+    width, height = get_size(inputs.image)
+    if gate is not None:
+        gate = convert_gate(np.asarray(gate)[Box.from_size(compute_gate_size((width, height))).slices])
+    return StepOutputs(np.asarray(padded_image)[:height, :width], statistics, gate)
 
 
 def compute_padding(sides: Iterable[int], multiple: int, min_side: int) -> list[int]:

@@ -16,7 +16,7 @@ path_option = partial(click.option, type=PATH)
 
 # In the order that they are printed, after every option that is in none of them.
 _SECTIONS = {
-    "Style": "--style --weights --strength --preserve-color --match-color --preset --save-preset",
+    "Style": "--style --weights --strength --texture --preserve-color --match-color --preset --save-preset",
     "Masks": "--mask --person-alpha --segmenter",
     "Changes over time": "--at --timeline --fade --cycle",
     "Sound": "--mic --mic-delay --no-audio",

@@ -12,6 +12,7 @@ from brushcam.imaging.operations import HOST_OPERATIONS, PixelOperations
 from brushcam.imaging.resize import compute_inference_size, scale_size
 from brushcam.imaging.transparency import compute_visibility
 from brushcam.styles.settings import RenderSettings
+from brushcam.styles.style import StyleEmbedding
 
 DEFAULT_FRAME_INTERVAL = 1 / 25
 _MASK_SCALE = 1 / 4  # of the inference size
@@ -22,10 +23,18 @@ type AreaKey = Box | None  # an inset in a letterbox bar is a stream of its own;
 class AreaPlan(NamedTuple):
     box: Box
     size: Size  # its inference size
+    sprite_size: Size  # its size in the sprites' pixels, which are those of the network with the fewest
     regions: dict[RegionKey, Region]  # empty if there is nothing to stylize
     opacity: np.ndarray | float  # of the result over the source
     visibility: np.ndarray | None  # the weights of the statistics; None if no pixel is transparent
     operations: PixelOperations
+    texture: float
+    smoothing: float
+
+    def list_textured_styles(self) -> list[StyleEmbedding]:
+        """Return the styles whose texture layers show."""
+        embeddings = (embedding for region in self.regions.values() for embedding in region.style.components)
+        return [embedding for embedding in embeddings if embedding.atlas and self.texture]
 
 
 def compute_elapsed_seconds(frame: Frame, previous_timestamp: float | None) -> float:
@@ -37,11 +46,15 @@ def plan_inference_size(frame_size: Size, settings: RenderSettings) -> Size:
     return max(_list_layer_sizes(frame_size, settings))
 
 
-def plan_area_sizes(letterbox: Letterbox, settings: RenderSettings) -> dict[AreaKey, tuple[Box, Size]]:
-    """Return each area's box and inference size."""
-    scale = min(plan_inference_size(letterbox.frame_size, settings)) / min(letterbox.frame_size)
+def plan_area_sizes(letterbox: Letterbox, settings: RenderSettings) -> dict[AreaKey, tuple[Box, Size, Size]]:
+    """Return each area's box, inference size and `AreaPlan.sprite_size`."""
+    layers, sizes = list_layers(settings), _list_layer_sizes(letterbox.frame_size, settings)
+    short_edges = (
+        min(size) * layer.style.model.manifest.spec.texture_scale for layer, size in zip(layers, sizes, strict=True)
+    )
+    scale, sprite_scale = (side / min(letterbox.frame_size) for side in (min(max(sizes)), min(short_edges)))
     boxes: dict[AreaKey, Box] = {None: letterbox.active_area} | {inset: inset for inset in letterbox.insets}
-    return {key: (box, scale_size(box.size, scale)) for key, box in boxes.items()}
+    return {key: (box, scale_size(box.size, scale), scale_size(box.size, sprite_scale)) for key, box in boxes.items()}
 
 
 def plan_areas(
@@ -54,13 +67,24 @@ def plan_areas(
     is_on_host = any(model.operations is HOST_OPERATIONS for model in models)
     operations = HOST_OPERATIONS if is_on_host else models[0].operations
     areas = {}
-    for key, (box, size) in plan_area_sizes(letterbox, settings).items():
+    for key, (box, size, sprite_size) in plan_area_sizes(letterbox, settings).items():
         mask_size = scale_size(size, _MASK_SCALE)
         area_masks = masks.crop_to_box(box, letterbox.frame_size) if letterbox.has_bars else masks
         regions, opacity = plan_regions(layers, layer_scales, area_masks, mask_size, settings)
         visibility = None if alpha is None else compute_visibility(alpha[box.slices], mask_size)
         is_visible = visibility is None or visibility.any()
-        areas[key] = AreaPlan(box, size, regions if is_visible else {}, opacity, visibility, operations)
+        regions = regions if is_visible else {}
+        areas[key] = AreaPlan(
+            box,
+            size,
+            sprite_size,
+            regions,
+            opacity,
+            visibility,
+            operations,
+            settings.texture,
+            settings.temporal_smoothing,
+        )
     return areas
 
 

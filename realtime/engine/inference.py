@@ -15,11 +15,12 @@ from brushcam.engine.areas import AreaPlan
 from brushcam.engine.regions import Region, RegionKey
 from brushcam.engine.skipping import BOX_MARGIN, can_crop
 from brushcam.engine.temporal import TemporalPlan
+from brushcam.engine.texture import Layers, mix_components
 from brushcam.imaging.boxes import Box, crop_map, find_bounding_box, intersect_boxes
-from brushcam.imaging.noise import NoiseTransform
-from brushcam.imaging.operations import HOST_OPERATIONS, Pixels
+from brushcam.imaging.operations import HOST_OPERATIONS, PixelOperations, Pixels, Weight
 from brushcam.imaging.resize import get_size, resize_image, scale_size
-from brushcam.models.protocol import PreparedStyle, StepInputs
+from brushcam.imaging.texture.drawing import compute_gate_size
+from brushcam.models.protocol import NoiseSource, PreparedStyle, StepInputs
 from brushcam.styles.color_matching import ColorState, match_colors
 from brushcam.styles.style import Style
 
@@ -48,7 +49,8 @@ class Scene(NamedTuple):
 
     image: Pixels  # at the inference size
     host_image: np.ndarray  # the same, or a preview of it
-    noise: NoiseTransform
+    noise: NoiseSource
+    layers: Layers  # at the inference size
 
 
 class RegionRenderer:
@@ -59,10 +61,13 @@ class RegionRenderer:
 
     def render_regions(
         self, scene: Scene, area: AreaPlan, plan: TemporalPlan, state: InferenceState
-    ) -> tuple[Pixels, InferenceState]:
-        """Return the blend of the regions, and the next state. What no step covers is the scene's image."""
-        result, next_state, operations = scene.image, InferenceState(), area.operations
-        update = plan.partial_update
+    ) -> tuple[tuple[Pixels, ...], InferenceState]:
+        """Return the blend of the regions' base images, and of their gates if there is a layer; and the next state.
+
+        What no step covers is the scene's image.
+        """
+        next_state, operations, update = InferenceState(), area.operations, plan.partial_update
+        results = [scene.image, _create_gate(area.size)] if scene.layers else [scene.image]
         is_measuring = not update or update.is_whole
         coverage: np.ndarray | np.float32 = _MIN_COVERAGE
         for index, group in enumerate(_group_regions(area.regions)):
@@ -70,6 +75,7 @@ class RegionRenderer:
             masks = [region.mask for region in group.values() if region.mask is not None]
             mask = reduce(np.add, masks) if masks else None
             coverage = coverage if mask is None else coverage + mask
+            weights = mask / coverage if index and mask is not None else 1.0
             inputs = self._create_inputs(scene, area, group, plan, state, next_state)
             boxes = [Box.from_size(area.size)] if is_measuring or not update else update.boxes
             is_croppable = operations is HOST_OPERATIONS and inputs.image is scene.image and can_crop(model, area.size)
@@ -81,20 +87,17 @@ class RegionRenderer:
                 next_state.statistics[keys] = outputs.statistics
                 if is_croppable and is_measuring:
                     next_state.measured_statistics[keys] = _recover_statistics(inputs, outputs.statistics)
-                stylized = operations.upload_array(outputs.image)
-                stylized = operations.restore_size(stylized, cropped.image, scene.image if is_whole else cropped.image)
-                if index and mask is not None:
-                    background = result if is_whole else result[box.slices]
-                    stylized = operations.blend_by_mask(stylized, background, crop_map(mask / coverage, box, area.size))
-                if is_whole:
-                    result = stylized
-                else:
-                    result = result.copy() if result is scene.image else result
-                    result[box.slices] = stylized
-        measured = state.measured_statistics | next_state.measured_statistics
+                base = operations.upload_array(outputs.image)
+                base = operations.restore_size(base, cropped.image, scene.image if is_whole else cropped.image)
+                results[0] = _paste_image(base, results[0], box, weights, operations)
+                if scene.layers:
+                    gate_box = box.rescale(area.size, get_size(results[1]))
+                    gate = _create_gate(box.size) if outputs.gate is None else operations.upload_array(outputs.gate)
+                    gate = operations.resize_image(gate, gate_box.size)
+                    results[1] = _paste_image(gate, results[1], gate_box, weights, operations)
         if update:  # the parts that are skipped would not follow a change of the statistics
-            return result, replace(state, measured_statistics=measured)
-        return result, next_state
+            next_state = replace(state, measured_statistics=state.measured_statistics | next_state.measured_statistics)
+        return tuple(results), next_state
 
     def _create_inputs(
         self,
@@ -123,7 +126,23 @@ class RegionRenderer:
         if plan.partial_update and not plan.partial_update.is_whole:
             update_rate = 0.0
         image = area.operations.resize_image(scene.image, scale_size(area.size, first.scale))
-        return StepInputs(image, style, noise, masks, statistics, update_rate, first.strength, first.match_color)
+        layer = mix_components(scene.layers, first, area.texture)
+        layer = None if layer is None else resize_image(layer, get_size(image))
+        return StepInputs(image, style, noise, masks, statistics, update_rate, first.strength, first.match_color, layer)
+
+
+def _create_gate(size: Size) -> np.ndarray:
+    return np.zeros((*compute_gate_size(size)[::-1], 3), np.uint8)
+
+
+def _paste_image(image: Pixels, background: Pixels, box: Box, weights: Weight, operations: PixelOperations) -> Pixels:
+    """`image` has the size of `box`, and a map of `weights` is stretched over `background`."""
+    size = get_size(background)
+    if box.size == size:
+        return operations.blend_by_mask(image, background, weights)
+    result, weights = background.copy(), crop_map(weights, box, size) if isinstance(weights, np.ndarray) else weights
+    result[box.slices] = operations.blend_by_mask(image, background[box.slices], weights)
+    return result
 
 
 def _recover_statistics(inputs: StepInputs, statistics: ArrayLike) -> np.ndarray:
@@ -146,7 +165,8 @@ def _crop_inputs(inputs: StepInputs, box: Box) -> StepInputs:
     size = get_size(inputs.image)
     masks = [None if mask is None else crop_map(mask, box, size) for mask in inputs.region_masks]
     image = np.ascontiguousarray(inputs.image[box.slices])
-    return replace(inputs, image=image, noise=inputs.noise.crop_field(box), region_masks=masks)
+    layer = None if inputs.layer is None else np.ascontiguousarray(inputs.layer[box.slices])
+    return replace(inputs, image=image, layer=layer, noise=inputs.noise.crop_field(box), region_masks=masks)
 
 
 def _weight_mask(mask: np.ndarray | None, visibility: np.ndarray | None) -> np.ndarray | None:

@@ -1,28 +1,34 @@
-"""`FrameProcessor`: one frame through the network and temporal smoothing, on any device."""
+"""`FrameProcessor`: one frame through tracking, the network, temporal smoothing and composition, on any device."""
 
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 
 import numpy as np
 
 from brushcam.core.allocator import raise_trim_threshold
 from brushcam.core.frame import Frame
-from brushcam.engine.areas import AreaPlan, compute_elapsed_seconds, plan_areas
-from brushcam.engine.canvas import create_canvas, get_transparency
+from brushcam.engine.areas import AreaKey, AreaPlan, compute_elapsed_seconds, plan_areas
+from brushcam.engine.canvas import Canvas, create_canvas, get_transparency
 from brushcam.engine.inference import RegionRenderer, Scene
 from brushcam.engine.regions import FrameMasks
-from brushcam.engine.state import AreaState, StreamState, Track
-from brushcam.engine.temporal import TemporalSmoother
-from brushcam.engine.tracking import CameraTracker
+from brushcam.engine.state import AreaState, StreamState
+from brushcam.engine.temporal import TemporalPlan, TemporalSmoother
+from brushcam.engine.texture import LayerRenderer, Layers, mix_regions, reduce_layers
+from brushcam.engine.tracking import track_area
 from brushcam.imaging.color_preservation import compute_brightness_weights
 from brushcam.imaging.exposure import Exposure, estimate_exposure, normalize_exposure
-from brushcam.imaging.flow import compute_preview_size
-from brushcam.imaging.operations import HOST_OPERATIONS, Pixels
+from brushcam.imaging.flow import compute_preview_size, create_thumbnail
+from brushcam.imaging.operations import HOST_OPERATIONS, PixelOperations, Pixels
+from brushcam.imaging.resize import resize_image
+from brushcam.imaging.texture.sprites import SpriteNoise, find_changed_centers
 from brushcam.styles.settings import RenderSettings
+
+# In an enlarged output, the least weight of the layer's finest band. The base has none, so it would be soft.
+_MIN_FINE_GATE = 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +39,8 @@ class _SmoothedArea:
     source: Pixels
     reduced: Pixels  # at the inference size
     exposure: Exposure
-    smoothed: Pixels
+    images: tuple[Pixels, ...]  # as `AreaState.smoothed`
+    layers: Layers
     state: AreaState
 
 
@@ -42,7 +49,8 @@ class FrameProcessor:
 
     def __init__(self) -> None:
         raise_trim_threshold()
-        self._tracker, self._smoother, self._renderer = CameraTracker(), TemporalSmoother(), RegionRenderer()
+        self._smoother, self._renderer = TemporalSmoother(), RegionRenderer()
+        self._get_layer_renderer = lru_cache(8)(lambda key: LayerRenderer())
         self.stage_seconds: dict[str, float] = defaultdict(float)  # accumulated wall time, for benchmarks
 
     def submit_frame(
@@ -53,71 +61,60 @@ class FrameProcessor:
         elapsed_seconds = compute_elapsed_seconds(frame, state.timestamp)
         area_states, pending_images = {}, {}
         for key, plan in plan_areas(canvas.letterbox, get_transparency(frame), settings, masks).items():
-            with self._measure_stage("motion"):
-                preview, previous = canvas.read_preview(plan.box, compute_preview_size(plan.size)), state.get_area(key)
-                track = self._tracker.track_area(preview, plan.size, settings, elapsed_seconds, previous.track)
-            area_states[key] = AreaState(track=track)
-            if plan.regions:
-                source = plan.operations.upload_array(canvas.read_area(plan.box))
-                area = self._smooth_area(source, preview, plan, track, settings, elapsed_seconds, previous)
-                area_states[key] = area.state
+            area, area_states[key] = self._submit_area(
+                canvas, key, plan, settings, elapsed_seconds, state.get_area(key)
+            )
+            if area:
                 pending_images[plan.box] = cache(partial(self._compose_area, area, settings))
                 if plan.operations is not HOST_OPERATIONS:  # queued now, so that the device is never idle
                     canvas.start_output(pending_images[plan.box]())
         next_state = StreamState(float(frame.timestamp), canvas.letterbox, area_states, state.person)
         return lambda: canvas.create_frame({box: get_image() for box, get_image in pending_images.items()}), next_state
 
-    def _smooth_area(
-        self,
-        source: Pixels,
-        preview: np.ndarray,
-        plan: AreaPlan,
-        track: Track,
-        settings: RenderSettings,
-        elapsed_seconds: float,
-        state: AreaState,
-    ) -> _SmoothedArea:
+    def _submit_area(
+        self, canvas: Canvas, key: AreaKey, plan: AreaPlan, settings: RenderSettings, seconds: float, state: AreaState
+    ) -> tuple[_SmoothedArea | None, AreaState]:
         operations, is_on_host = plan.operations, plan.operations is HOST_OPERATIONS
-        with self._measure_stage("downscale"):
-            reduced = operations.resize_image(source, plan.size)
-        exposure, exposure_state = estimate_exposure(
-            reduced if is_on_host else preview, state.exposure, elapsed_seconds, plan.visibility
-        )
+        with self._measure_stage("tracking"):
+            preview = canvas.read_preview(plan.box, compute_preview_size(plan.size))
+            track = track_area(create_thumbnail(preview, plan.size), plan.sprite_size, settings, seconds, state.track)
+        if not plan.regions:
+            return None, AreaState(track)
+        source = operations.upload_array(canvas.read_area(plan.box))
+        reduced = operations.resize_image(source, plan.size)
+        measured = reduced if is_on_host else preview
+        exposure, exposure_state = estimate_exposure(measured, state.exposure, seconds, plan.visibility)
         normalized, preview = operations.normalize_exposure(reduced, exposure), normalize_exposure(preview, exposure)
         with self._measure_stage("motion"):
+            changed_centers = find_changed_centers((state.track or track).sprites, track.sprites)
             temporal_plan, temporal_state = self._smoother.plan_frame(
-                preview,
-                plan,
-                settings.temporal_smoothing,
-                elapsed_seconds,
-                state.temporal,
-                state.inference.measure_drift(),
+                preview, plan, changed_centers, seconds, state.temporal, state.inference.measure_drift()
             )
+        with self._measure_stage("layer"):
+            layers = self._get_layer_renderer(key).draw_layers(plan, track.sprites)
+            noise = SpriteNoise(track.sprites, max(plan.size) / max(plan.sprite_size))
+            scene = Scene(normalized, normalized if is_on_host else preview, noise, reduce_layers(layers, plan.size))
         with self._measure_stage("network"):
-            scene = Scene(normalized, normalized if is_on_host else preview, track.noise)
             stylized, inference_state = self._renderer.render_regions(scene, plan, temporal_plan, state.inference)
         with self._measure_stage("blend"):
-            if temporal_plan.partial_update:
-                stylized = temporal_plan.partial_update.apply_to(np.asarray(state.stylized), stylized)
-            smoothed = stylized
-            if temporal_plan.flow is not None and temporal_plan.retention is not None:
-                previous = operations.upload_array(state.smoothed)
-                smoothed = operations.blend_warped(previous, stylized, temporal_plan.flow, temporal_plan.retention)
-        images = (stylized, smoothed) if temporal_state else (None, None)
-        next_state = AreaState(track, exposure_state, temporal_state, inference_state, *images)
-        return _SmoothedArea(plan, source, reduced, exposure, smoothed, next_state)
+            stylized, smoothed = _smooth_images(stylized, temporal_plan, state, operations)
+        kept_images = (stylized, smoothed) if temporal_state else ((), ())
+        state = AreaState(track, exposure_state, temporal_state, inference_state, *kept_images)
+        return _SmoothedArea(plan, source, reduced, exposure, smoothed, layers, state), state
 
     def _compose_area(self, area: _SmoothedArea, settings: RenderSettings) -> Pixels:
-        """Restore the exposure and the size, and blend with the source."""
         plan, operations = area.plan, area.plan.operations
-        with self._measure_stage("upscale"):
-            image = operations.restore_exposure(area.smoothed, area.exposure)
-            image = operations.restore_size(image, area.reduced, area.source)
+        with self._measure_stage("compose"):
+            image = operations.restore_exposure(area.images[0], area.exposure)
+            if area.layers:
+                image = _restore_size_with_texture(image, area)
+            else:
+                image = operations.restore_size(image, area.reduced, area.source)
         if settings.preserve_color:
             weights = compute_brightness_weights(plan.box.size, plan.opacity, plan.visibility)
             image = operations.preserve_colors(image, area.source, weights)
         image = operations.blend_by_mask(image, area.source, plan.opacity)
-        is_shared = isinstance(image, np.ndarray) and image is area.state.smoothed
+        is_shared = isinstance(image, np.ndarray) and image is area.images[0]
         return image.copy() if is_shared else image  # the caller may draw on it
 
     @contextmanager
@@ -125,3 +122,27 @@ class FrameProcessor:
         start_time = time.perf_counter()
         yield
         self.stage_seconds[name] += time.perf_counter() - start_time
+
+
+def _smooth_images(
+    stylized: tuple[Pixels, ...], plan: TemporalPlan, state: AreaState, operations: PixelOperations
+) -> tuple[tuple[Pixels, ...], tuple[Pixels, ...]]:
+    """Return the next `AreaState.stylized` and `AreaState.smoothed`."""
+    if plan.partial_update:
+        stylized = tuple(map(plan.partial_update.apply_to, map(np.asarray, state.stylized), stylized, strict=True))
+    if plan.flow is None or plan.retention is None:
+        return stylized, stylized
+    pairs = zip(map(operations.upload_array, state.smoothed), stylized, strict=True)
+    return stylized, tuple(operations.blend_warped(*pair, plan.flow, plan.retention) for pair in pairs)
+
+
+def _restore_size_with_texture(base: Pixels, area: _SmoothedArea) -> Pixels:
+    plan, operations, gate, gain = area.plan, area.plan.operations, area.images[1], area.exposure.gain
+    layer = mix_regions(area.layers, plan, area.state.inference.colors)
+    if plan.box.size <= plan.size:
+        image = operations.add_texture(base, gate, layer, gain, 0, False)
+        return operations.restore_size(image, area.reduced, area.source)
+    # The whole layer is added with a gate of at least `_MIN_FINE_GATE`, so its coarser bands are first taken out again.
+    base = operations.add_texture(base, gate, resize_image(layer, plan.size), gain, _MIN_FINE_GATE, True)
+    image = operations.restore_size(base, area.reduced, area.source)
+    return operations.add_texture(image, gate, layer, gain, _MIN_FINE_GATE, False)

@@ -8,6 +8,7 @@ import numpy as np
 from brushcam.core.frame import Size
 from brushcam.imaging.boxes import Box, crop_map, find_component_boxes
 from brushcam.imaging.resize import blend_images, get_size, scale_size
+from brushcam.imaging.texture.sprites import RADIUS
 from brushcam.models.protocol import StyleModel
 
 # Pixels of context around a box. With one cell more, a crop's output differs from a whole frame's by about 3 levels.
@@ -43,6 +44,14 @@ def can_crop(model: StyleModel, size: Size) -> bool:
 
 def compute_grid_size(size: Size) -> Size:
     return scale_size(size, 1 / _CELL_SIDE)
+
+
+def find_sprite_cells(centers: np.ndarray, sprite_size: Size, grid_size: Size) -> np.ndarray:
+    """Return booleans of `grid_size`: whether a cell is near one of `centers`. `plan_partial_update` adds a cell."""
+    cells, zoom = np.zeros(grid_size[::-1], np.uint8), grid_size[0] / sprite_size[0]
+    for x, y in (centers * zoom).astype(int).tolist():
+        cv2.circle(cells, (x, y), round(RADIUS * zoom) - 1, (1,), cv2.FILLED)
+    return cells.view(bool)
 
 
 def plan_partial_update(changed_cells: np.ndarray, size: Size, stride: int, is_measuring_due: bool) -> PartialUpdate:

@@ -19,8 +19,8 @@ from brushcam.engine.temporal import RegionSummary, TemporalState
 from brushcam.imaging.boxes import Box
 from brushcam.imaging.exposure import ExposureState
 from brushcam.imaging.letterbox import Letterbox
-from brushcam.imaging.noise import NoiseTransform
 from brushcam.imaging.operations import Pixels
+from brushcam.imaging.texture.sprites import Sprites
 from brushcam.masks.person import PersonState
 from brushcam.styles.color_matching import ColorState, Reencoding
 
@@ -29,9 +29,9 @@ FORMAT_VERSION = 2
 
 @dataclass(frozen=True, eq=False)
 class Track:
-    size: Size
+    size: Size  # of the area, in the sprites' pixels
     thumbnail: np.ndarray
-    noise: NoiseTransform
+    sprites: Sprites
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,9 +40,10 @@ class AreaState:
     exposure: ExposureState | None = None
     temporal: TemporalState | None = None
     inference: InferenceState = field(default_factory=InferenceState)
-    # With `temporal`, at the inference size: the network's latest result for each pixel, and its blend over time.
-    stylized: Pixels | None = None
-    smoothed: Pixels | None = None
+    # With `temporal`: the network's latest result for each pixel, and its blend over time. Each is the base image at
+    # the inference size, and then the gate if there is a texture layer.
+    stylized: tuple[Pixels, ...] = ()
+    smoothed: tuple[Pixels, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,7 +83,7 @@ class StreamState:
 
 _RECORD_TYPES = (
     *(StreamState, AreaState, ExposureState, Letterbox, PersonState),
-    *(Track, NoiseTransform, TemporalState, RegionSummary, InferenceState, ColorState, Reencoding),
+    *(Track, Sprites, TemporalState, RegionSummary, InferenceState, ColorState, Reencoding),
 )
 _TYPES_BY_NAME = {kind.__name__: kind for kind in _RECORD_TYPES}
 _COLLECTION_TYPES: dict[str, Any] = {"tuple": tuple, "dict": dict, "Box": Box._make}

@@ -21,8 +21,8 @@ def upgrade_state(node: Any) -> Any:
     _, state = upgraded = _name_fields(node)
     outputs = {str(key): output for _, (key, output) in state.pop("outputs")[1]}
     for _, (key, (_, area)) in state["areas"][1]:
-        area["stylized"] = area["smoothed"] = outputs.get(str(key))
-        area["temporal"] = area["smoothed"] and area["temporal"]
+        if str(key) in outputs:
+            area["stylized"] = area["smoothed"] = ["tuple", [outputs[str(key)]]]
     return upgraded
 
 

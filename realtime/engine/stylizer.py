@@ -58,6 +58,7 @@ class StylizerOptions(TypedDict, total=False):
 
     weights: Sequence[float] | None
     alpha: float
+    texture: float
     person_alpha: float | None
     preserve_color: bool
     match_color: bool
@@ -95,8 +96,11 @@ class Stylizer:
     """Stylizes the frames of one stream.
 
     `style` is a built-in name, the path of an image or a tuned file, a uint8 array or a PIL image, or a list of those
-    to blend by `weights`. `alpha` is the strength and `steady` the temporal smoothing, both in 0..1. `size` is the
-    short edge that the network runs at, in pixels: by default the frame's own, up to 720. `preserve_color` keeps each
+    to blend by `weights`. In 0..1, `alpha` is the strength, `texture` the amount of the style image's own brushwork,
+    and `steady` the temporal smoothing. `size` is the short edge that the network runs at, in pixels: by default the
+    frame's own, up to 720.
+
+    `preserve_color` keeps each
     object's color, and `match_color` moves the style's palette to the scene's. A `mask` puts the first style where it
     is white and the last where it is black; "background" and "person" are white on that part. `person_alpha` is the
     strength on people. Any thread may change these between frames.
@@ -110,6 +114,7 @@ class Stylizer:
 
     alpha = _SettingAttribute[float]()
     strength = alpha
+    texture = _SettingAttribute[float]()
     person_alpha = _SettingAttribute[float | None]()
     preserve_color = _SettingAttribute[bool]()
     match_color = _SettingAttribute[bool]()
@@ -122,6 +127,7 @@ class Stylizer:
         *,
         weights: Sequence[float] | None = None,
         alpha: float = RenderSettings.strength,
+        texture: float = RenderSettings.texture,
         person_alpha: float | None = RenderSettings.person_strength,
         preserve_color: bool = RenderSettings.preserve_color,
         match_color: bool = RenderSettings.match_color,
@@ -145,7 +151,15 @@ class Stylizer:
         self.model = open_model(model, options)
         self._style_cache, self.processor = StyleCache(self.model, options), FrameProcessor()
         settings = RenderSettings(
-            self.load_style(style, weights), alpha, preserve_color, size, steady, loaded_mask, person_alpha, match_color
+            self.load_style(style, weights),
+            alpha,
+            preserve_color,
+            size,
+            steady,
+            loaded_mask,
+            person_alpha,
+            match_color,
+            texture,
         )
         self.timeline = StyleTimeline(settings, partial(_load_segmenter_if_needed, self.segmenter))
         self._timeline_files: list[Path] = []

@@ -24,6 +24,7 @@ from brushcam.engine.skipping import (
     PartialUpdate,
     can_crop,
     compute_grid_size,
+    find_sprite_cells,
     plan_partial_update,
 )
 from brushcam.imaging.changes import find_changed_cells, measure_mismatch, reduce_to_cells
@@ -49,6 +50,7 @@ class RegionSummary:
     match_color: bool
     fraction: float
     mask: np.ndarray | None
+    texture: float | None = None  # None if the area has no layer, and so no gate
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,19 +82,20 @@ class TemporalSmoother:
         self,
         preview: np.ndarray,
         area: AreaPlan,
-        smoothing: float,
+        changed_centers: np.ndarray,
         elapsed_seconds: float,
         state: TemporalState | None,
         drift: float,
     ) -> tuple[TemporalPlan, TemporalState | None]:
-        """`smoothing` is in 0..1, and `elapsed_seconds` is the time since the frame that `state` comes from.
+        """`elapsed_seconds` is the time since the frame that `state` comes from.
 
-        `drift` is from `InferenceState.measure_drift`.
+        `changed_centers` are from `find_changed_centers`, and `drift` is from `InferenceState.measure_drift`.
         """
-        if not smoothing:
+        if not (smoothing := area.smoothing):
             return TemporalPlan(), None
         thumbnail, preview = create_thumbnail(preview, area.size), cv2.GaussianBlur(preview, (3, 3), 0)
-        summaries = {key: _summarize_region(region) for key, region in area.regions.items()}
+        texture = area.texture if area.list_textured_styles() else None
+        summaries = {key: _summarize_region(region, texture) for key, region in area.regions.items()}
         next_state = TemporalState(area.size, thumbnail, summaries, preview)
         if state is None or state.size != area.size:
             return TemporalPlan(), next_state
@@ -129,6 +132,7 @@ class TemporalSmoother:
         grid_size = compute_grid_size(area.size)
         cells = find_changed_cells(previous, preview, motion.flow, grid_size)
         cells |= reduce_to_cells(mask_change > _MIN_MASK_CHANGE, grid_size)
+        cells |= find_sprite_cells(changed_centers, area.sprite_size, grid_size)
         if cells.mean() > MAX_CHANGED_FRACTION:
             return TemporalPlan(update_rate, motion.flow, retention), next_state
         partial_seconds = state.partial_seconds + elapsed_seconds if state.partial_seconds or cells.any() else 0
@@ -167,9 +171,9 @@ def _plan_refresh(change: float, changed_frame_count: int) -> tuple[float | None
     return None if change >= _MAX_SETTINGS_CHANGE or (refresh == 1 and not is_fade) else refresh, is_fade
 
 
-def _summarize_region(region: Region) -> RegionSummary:
+def _summarize_region(region: Region, texture: float | None) -> RegionSummary:
     weights = {embedding.digest: region.strength * weight for embedding, weight in region.style.components.items()}
-    return RegionSummary(weights, region.match_color, region.fraction, region.mask)
+    return RegionSummary(weights, region.match_color, region.fraction, region.mask, texture)
 
 
 def _measure_change(previous: Mapping[RegionKey, RegionSummary], current: Mapping[RegionKey, RegionSummary]) -> float:
@@ -179,8 +183,9 @@ def _measure_change(previous: Mapping[RegionKey, RegionSummary], current: Mappin
     change = 0.0
     for key, new in current.items():
         old = previous[key]
-        if len({(summary.match_color, np.shape(summary.mask)) for summary in (old, new)}) > 1:  # type: ignore[arg-type]
+        if len({(summary.match_color, np.shape(summary.mask), summary.texture is None) for summary in (old, new)}) > 1:  # type: ignore[arg-type]
             return 1.0
         differences = (new.weights.get(digest, 0) - old.weights.get(digest, 0) for digest in old.weights | new.weights)
-        change = max(change, abs(new.fraction - old.fraction), *map(abs, differences))
+        texture_change = (new.texture or 0) - (old.texture or 0)
+        change = max(change, *map(abs, (new.fraction - old.fraction, texture_change, *differences)))
     return round(change, 6)  # rounded timestamps must not extend a fade by one frame

@@ -1,42 +1,66 @@
 """`CameraTracker`: the parts of a stream's state that need no network and no mask."""
 
 from dataclasses import replace
-from functools import lru_cache
 
+import cv2
 import numpy as np
 
 from brushcam.core.frame import Frame, Size
 from brushcam.engine.areas import compute_elapsed_seconds, plan_area_sizes
 from brushcam.engine.canvas import create_canvas
+from brushcam.engine.regions import list_layers
 from brushcam.engine.state import AreaState, StreamState, Track
-from brushcam.imaging.flow import MotionEstimator, compute_preview_size, create_thumbnail
-from brushcam.imaging.noise import NOISE_STRIDE, NoiseTransform
+from brushcam.imaging.cuts import is_cut
+from brushcam.imaging.flow import compute_preview_size, create_thumbnail
 from brushcam.imaging.resize import get_size
+from brushcam.imaging.texture.motion import track_points
+from brushcam.imaging.texture.placement import SceneColors, advance_sprites, create_sprites
+from brushcam.imaging.texture.sprites import Sprites
 from brushcam.styles.settings import RenderSettings
 
 
 class CameraTracker:
     """Holds no stream state."""
 
-    def __init__(self) -> None:
-        self._get_estimator = lru_cache(8)(lambda size: MotionEstimator())
-
     def track_frame(self, frame: Frame, settings: RenderSettings, state: StreamState) -> StreamState:
         """Return a state from which a `Stylizer` continues with its strokes where the whole stream has them."""
         canvas, areas = create_canvas(frame, state.letterbox), {}
         elapsed_seconds = compute_elapsed_seconds(frame, state.timestamp)
-        for key, (box, size) in plan_area_sizes(canvas.letterbox, settings).items():
-            preview, previous = canvas.read_preview(box, compute_preview_size(size)), state.get_area(key).track
-            areas[key] = AreaState(track=self.track_area(preview, size, settings, elapsed_seconds, previous))
+        for key, (box, size, sprite_size) in plan_area_sizes(canvas.letterbox, settings).items():
+            thumbnail = create_thumbnail(canvas.read_preview(box, compute_preview_size(size)), size)
+            track = track_area(thumbnail, sprite_size, settings, elapsed_seconds, state.get_area(key).track)
+            areas[key] = AreaState(track)
         return StreamState(float(frame.timestamp), canvas.letterbox, areas)
 
-    def track_area(
-        self, preview: np.ndarray, size: Size, settings: RenderSettings, elapsed_seconds: float, previous: Track | None
-    ) -> Track:
-        thumbnail = create_thumbnail(preview, size)
-        if previous and previous.size == size and settings.temporal_smoothing:
-            motion = self._get_estimator(size).estimate_motion(previous.thumbnail, thumbnail)
-            if not motion.is_cut:
-                x, y = previous.noise.offset + motion.camera_motion * size / get_size(thumbnail) / NOISE_STRIDE
-                return replace(previous, thumbnail=thumbnail, noise=NoiseTransform((float(x), float(y))))
-        return Track(size, thumbnail, NoiseTransform())
+
+def track_area(
+    thumbnail: np.ndarray, size: Size, settings: RenderSettings, elapsed_seconds: float, previous: Track | None
+) -> Track:
+    """`size` is the area's in the sprites' pixels."""
+    scene = SceneColors(thumbnail, size)
+    if (
+        previous
+        and previous.size == size
+        and previous.thumbnail.shape == thumbnail.shape
+        and settings.temporal_smoothing
+    ):
+        zoom = np.divide(get_size(thumbnail), size).astype(np.float32)
+        previous_gray, gray = (cv2.cvtColor(image, cv2.COLOR_RGB2GRAY) for image in (previous.thumbnail, thumbnail))
+        shifts, camera = track_points(previous_gray, gray, previous.sprites.centers * zoom)
+        if not is_cut(previous.thumbnail, thumbnail, camera):
+            sprites = advance_sprites(previous.sprites, shifts / zoom, scene, elapsed_seconds)
+            return Track(size, thumbnail, _choose_patches(sprites, scene, settings))
+    return Track(size, thumbnail, _choose_patches(create_sprites(scene), scene, settings))
+
+
+def _choose_patches(sprites: Sprites, scene: SceneColors, settings: RenderSettings) -> Sprites:
+    """Give every sprite a patch of each style that is in use."""
+    patches = {}
+    for embedding in (embedding for layer in list_layers(settings) for embedding in layer.style.components):
+        if embedding.atlas and embedding.digest not in patches:
+            indices = sprites.patches.get(embedding.digest, np.full(len(sprites.seeds), -1))
+            if (is_new := indices < 0).any():
+                cells = scene.sample_cells(sprites.centers[is_new])
+                indices = embedding.atlas.choose_patches(indices, cells, sprites.seeds[is_new])
+            patches[embedding.digest] = indices
+    return replace(sprites, patches=patches)

@@ -32,6 +32,12 @@ def convert_moments_to_statistics(moments: np.ndarray) -> np.ndarray:
     return np.append(directions * np.sqrt(variances.clip(0)) @ directions.T, mean)
 
 
+def compute_color_statistics(image: np.ndarray, stride: int) -> np.ndarray:
+    """Return the statistics of one pixel in `stride` along each side."""
+    weights = np.ones([-(-side // stride) for side in image.shape[:2]], np.float32)
+    return convert_moments_to_statistics(compute_color_moments(image, weights))
+
+
 def compute_color_mapping(source: np.ndarray, target: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the 3x3 matrix and the shift that take colors with statistics `source` to statistics `target`."""
     matrix = target[:9].reshape(3, 3) @ np.linalg.inv(source[:9].reshape(3, 3))

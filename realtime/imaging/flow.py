@@ -102,7 +102,7 @@ class MotionEstimator:
         dilated_error = cv2.blur(cv2.dilate(error, np.ones((3, 3), np.uint8)).astype(np.float32), (3, 3))
         confidence = np.clip((_MISMATCH_ERROR + noise_level - dilated_error) / (_MISMATCH_ERROR - _MATCH_ERROR), 0, 1)
         confidence *= _find_inner_sources(flow)
-        return Motion(flow, camera_motion, warped, confidence, _is_cut(warped, current))
+        return Motion(flow, camera_motion, warped, confidence, has_large_error(warped, current))
 
 
 def _find_inner_sources(flow: np.ndarray) -> np.ndarray:
@@ -151,7 +151,7 @@ def _shift_image(image: np.ndarray, shift: np.ndarray) -> np.ndarray:
     return cv2.warpAffine(image, matrix, get_size(image), flags=flags, borderMode=cv2.BORDER_REPLICATE)
 
 
-def _is_cut(warped: np.ndarray, current: np.ndarray) -> bool:
+def has_large_error(warped: np.ndarray, current: np.ndarray) -> bool:
     """Return whether the error after warping is large relative to the contrast."""
     error = sum(cv2.mean(cv2.absdiff(warped, current))) / 3
     contrast = max(float(cv2.meanStdDev(image)[1].mean()) for image in (warped, current))

@@ -47,6 +47,7 @@ class StepInputs:
     # These two are already part of `style`. They apply to what a refinement network adds.
     strength: float = 1.0
     match_color: bool = False
+    layer: np.ndarray | None = None  # the texture layer, like `image`; None is a neutral one
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,7 @@ class StepOutputs:
 
     image: Pixels  # with the shape of `StepInputs.image`
     statistics: ArrayLike  # K x 2 x statistics_size; `np.asarray` waits, and passing it to the next step does not
+    gate: Pixels | None = None  # as `convert_gate` returns it, if the model takes a texture layer
 
     def get_image(self) -> np.ndarray:
         """Wait for `image`, and return it on the host."""

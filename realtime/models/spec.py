@@ -22,6 +22,11 @@ class ModelSpec:
     has_texture_layer: bool = False  # the step also takes a layer, and returns a base image and a gate
 
     @property
+    def texture_scale(self) -> float:
+        """The size at which the network sees the layer, over the inference size. Refinement doubles the stride."""
+        return ModelSpec.stride / self.stride
+
+    @property
     def step_input_names(self) -> tuple[str, ...]:
         return ("frame", "style", "grain", "region", "statistics", "rate") + ("layer",) * self.has_texture_layer
 

@@ -35,7 +35,8 @@ from brushcam.styles.style import (
 type StyleSource = PathLike | np.ndarray | Image.Image | Style
 type StyleSources = StyleSource | Sequence[StyleSource]
 
-_MAX_CACHED_STYLES = 48  # each holds up to 3.5 MB of vectors
+_MAX_CACHED_BYTES = 200_000_000
+_ATLAS_SHORT_EDGE = 1536  # what a 4K output needs; up to twice this is kept, for prints
 
 
 class StyleCache:
@@ -98,7 +99,8 @@ class StyleCache:
 
     def _read_embedding(self, path: Path) -> StyleEmbedding:
         if not is_tuned_file(path):
-            return self._encode_image(read_artwork(path, min_short_edge=2 * STYLE_IMAGE_SIDE))
+            short_edge = _ATLAS_SHORT_EDGE if self._model.manifest.spec.has_texture_layer else 2 * STYLE_IMAGE_SIDE
+            return self._encode_image(read_artwork(path, min_short_edge=short_edge))
         manifest = read_tuned_file(path)
         ((name, vector),) = manifest.builtin_vectors.items()
         return StyleEmbedding(
@@ -106,9 +108,10 @@ class StyleCache:
         )
 
     def _encode_image(self, image: np.ndarray) -> StyleEmbedding:
-        square = prepare_style_image(image)
-        kept_image = square.copy()
-        return StyleEmbedding(self._model, self._model.encode_style(square), kept_image)
+        square, spec = prepare_style_image(image), self._model.manifest.spec
+        kept_side = int(np.clip(min(image.shape[:2]), STYLE_IMAGE_SIDE, 2 * _ATLAS_SHORT_EDGE))
+        kept_image = prepare_style_image(image, kept_side) if spec.has_texture_layer else square
+        return StyleEmbedding(self._model, self._model.encode_style(square), kept_image.copy())
 
     def _suggest_name(self, name: str) -> str:
         if name in WORKS:
@@ -124,9 +127,15 @@ class StyleCache:
         with self._lock:
             self._styles[key] = style
             self._styles.move_to_end(key)
-            if len(self._styles) > _MAX_CACHED_STYLES:
+            while sum(map(_count_bytes, self._styles.values())) > _MAX_CACHED_BYTES:
                 self._styles.popitem(last=False)
         return style
+
+
+def _count_bytes(style: Style) -> int:
+    """Twice the vector's, for the atlas."""
+    (embedding,) = style.components
+    return 2 * embedding.vector.nbytes + (0 if embedding.style_image is None else embedding.style_image.nbytes)
 
 
 def _read_style_image(manifest: Manifest, name: str) -> np.ndarray | None:

@@ -26,6 +26,7 @@ class SettingChanges(TypedDict, total=False):
     """The keywords of `Stylizer.fade_to` that change a setting other than the style."""
 
     alpha: float
+    texture: float
     person_alpha: float | None
     preserve_color: bool
     match_color: bool

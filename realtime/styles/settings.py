@@ -50,6 +50,7 @@ SETTINGS = {
     setting.public_name: setting
     for setting in (
         Setting("strength", "alpha", float, "Strength."),
+        Setting("texture", "texture", float, "How much of the style image's own brushwork is laid on."),
         Setting("person_strength", "person_alpha", float, "Strength on people, if it is to differ."),
         # Only the names: a value from a page or a remote control must not open a file. `load_mask` takes the rest.
         Setting("mask", "mask", str, "The part that the first style applies to.", choices=MASK_NAMES),
@@ -74,6 +75,7 @@ class RenderSettings:
     mask: Mask | None = None
     person_strength: float | None = None  # None leaves people as `strength` and `mask` have them
     match_color: bool = False
+    texture: float = 1.0
 
     def __post_init__(self) -> None:
         for name, value in self.to_values().items():

@@ -11,6 +11,7 @@ import numpy as np
 
 from brushcam.core.errors import InvalidArgumentError
 from brushcam.imaging.resize import resize_image
+from brushcam.imaging.texture.atlas import Atlas
 from brushcam.models.protocol import StyleModel
 from brushcam.models.vectors import IDENTITY_NAME
 
@@ -24,7 +25,12 @@ class StyleEmbedding:
 
     model: StyleModel
     vector: np.ndarray  # float32
-    style_image: np.ndarray | None = None  # kept if the model's color matching encodes it again
+    style_image: np.ndarray | None = None  # square, if the style has a texture layer or is encoded again
+
+    @cached_property
+    def atlas(self) -> Atlas | None:
+        has_layer = self.style_image is not None and self.model.manifest.spec.has_texture_layer
+        return Atlas(self.style_image) if has_layer else None  # type: ignore[arg-type]
 
     @cached_property
     def digest(self) -> str:

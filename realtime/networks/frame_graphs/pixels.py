@@ -7,6 +7,8 @@ from torch import Tensor
 from torch.nn import functional
 
 from brushcam.imaging.resize import DETAIL_GAIN
+from brushcam.imaging.texture.constants import NEUTRAL_LEVEL
+from brushcam.imaging.texture.drawing import GATE_UNIT
 from brushcam.networks.frame_graphs.planes import (
     blend_planes,
     blur_planes,
@@ -53,6 +55,20 @@ def restore_size(stylized: Tensor, reduced: Tensor, source: Tensor) -> tuple[Ten
     coarse = convert_to_planes(stylized) - DETAIL_GAIN * convert_to_luma(convert_to_planes(reduced))
     detail = DETAIL_GAIN * convert_to_luma(convert_to_planes(source))
     return (convert_to_image((resize_planes(coarse, source.shape[:2], "bicubic") + detail).clamp(0, 255)),)
+
+
+def convert_gate(gate: Tensor, size: Tensor) -> tuple[Tensor]:
+    """Also crops it to `size`."""
+    return crop_image(convert_to_image((GATE_UNIT * gate).expand(1, 3, -1, -1)), size)
+
+
+def add_texture(
+    image: Tensor, gate: Tensor, layer: Tensor, gain: Tensor, min_gate: Tensor, is_excess: Tensor
+) -> tuple[Tensor]:
+    planes, own = convert_to_planes(image), convert_to_planes(gate)[:, :1] / GATE_UNIT
+    raised = torch.maximum(own, min_gate)
+    weights = resize_planes(blend_planes(own - raised, raised, is_excess) * stretch_map(gain, own), image.shape[:2])
+    return (convert_to_image((planes + weights * (convert_to_planes(layer) - NEUTRAL_LEVEL)).clamp(0, 255)),)
 
 
 def blend_images(foreground: Tensor, background: Tensor, weight: Tensor) -> tuple[Tensor]:

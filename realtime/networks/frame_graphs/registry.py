@@ -21,6 +21,8 @@ INPUT_LAYOUTS: dict[GraphFunction, tuple[InputLayout, ...]] = {
     pixels.scale_levels: (_IMAGE, _MAP, _SCALAR, _SCALAR),
     pixels.blend_warped: (_IMAGE, _IMAGE, _FLOW, _MAP),
     pixels.restore_size: (_OTHER_IMAGE, _OTHER_IMAGE, _IMAGE),
+    pixels.convert_gate: (("float32", "height", "width"), _SIZE),
+    pixels.add_texture: (_IMAGE, _OTHER_IMAGE, _IMAGE, _MAP, _SCALAR, _SCALAR),
     pixels.blend_images: (_IMAGE, _IMAGE, _MAP),
     pixels.preserve_colors: (_IMAGE, _IMAGE, _MAP),
 }

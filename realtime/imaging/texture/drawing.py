@@ -1,0 +1,109 @@
+"""Drawing sprites as a texture layer, and adding a layer to the network's base image."""
+
+from functools import cache, partial
+from math import ceil
+
+import cv2
+import numpy as np
+
+from brushcam.core.frame import Size
+from brushcam.imaging.resize import get_size
+from brushcam.imaging.texture.atlas import Atlas, get_patch_centers
+from brushcam.imaging.texture.constants import ATLAS_SIDE, NEUTRAL_LEVEL
+from brushcam.imaging.texture.sprites import RADIUS, Sprites, compute_alpha
+
+GATE_UNIT = 168  # the level of a gate of 1, in the uint8 image that holds it
+_MARGIN = 4  # pixels around the atlas, since a disc's square reaches past its patch
+
+type Placement = tuple[int, int, int, int, int, int, float]  # left, top, phase x and y, atlas left and top, opacity
+
+
+class LayerCanvas:
+    """Draws one atlas at one size. It keeps its last layer, and draws again only where a sprite has changed.
+
+    The atlas is shifted once by each fraction of a pixel, so a sprite is a plain slice and is always equally sharp.
+    """
+
+    def __init__(self, atlas: Atlas, sprite_size: Size, size: Size) -> None:
+        zoom = max(size) / max(sprite_size)
+        self._zooms, self._atlas_zoom = np.divide(size, sprite_size), ceil(ATLAS_SIDE * zoom) / ATLAS_SIDE
+        self._phase_count = 4 if zoom < 1.4 else 2 if zoom < 3.5 else 1
+        self._side = 2 * ceil(RADIUS * zoom + 1)
+        detail = atlas.extract_detail(ceil(ATLAS_SIDE * zoom))
+        padded = cv2.copyMakeBorder(detail, _MARGIN, _MARGIN, _MARGIN, _MARGIN, cv2.BORDER_REFLECT)
+        self._get_detail = cache(partial(_shift_image, padded, self._phase_count))
+        self._get_alphas = cache(partial(_create_alphas, self._side, RADIUS * zoom, self._phase_count))
+        self._placements: list[Placement] = []
+        self._layer = np.full((size[1], size[0], 3), NEUTRAL_LEVEL, np.uint8)
+
+    def draw_layer(self, sprites: Sprites, patches: np.ndarray) -> np.ndarray:
+        """Return uint8 that is never modified. It does not depend on earlier calls."""
+        placements, side = self._place_sprites(sprites, patches), self._side
+        changed = np.array([placement[:2] for placement in set(placements) ^ set(self._placements)])
+        if not len(changed):
+            return self._layer
+        layer, self._placements = self._layer.copy(), placements
+        (x0, y0), (x1, y1) = (
+            np.clip(xy, 0, get_size(layer)).tolist() for xy in (changed.min(0), changed.max(0) + side)
+        )
+        layer[y0:y1, x0:x1] = NEUTRAL_LEVEL
+        for left, top, phase_x, phase_y, atlas_left, atlas_top, opacity in reversed(placements):
+            rows = slice(max(0, y0 - top), min(side, y1 - top))
+            columns = slice(max(0, x0 - left), min(side, x1 - left))
+            if rows.start < rows.stop and columns.start < columns.stop:
+                patch = self._get_detail(phase_x, phase_y)[atlas_top:, atlas_left:][rows, columns]
+                target = layer[top + rows.start : top + rows.stop, left + columns.start : left + columns.stop]
+                alpha, complement = (values[rows, columns] for values in self._get_alphas(phase_x, phase_y))
+                if opacity < 1:
+                    complement = 1 - (alpha := alpha * opacity)
+                cv2.blendLinear(patch, target, alpha, complement, target)
+        self._layer = layer
+        return layer
+
+    def _place_sprites(self, sprites: Sprites, patches: np.ndarray) -> list[Placement]:
+        positions = np.round(sprites.centers * self._zooms * self._phase_count).astype(int)
+        corners, phases = np.divmod(positions - self._side // 2 * self._phase_count, self._phase_count)
+        origins = np.round(get_patch_centers(patches) * self._atlas_zoom).astype(int) - self._side // 2 + _MARGIN
+        return list(zip(*np.hstack([corners, phases, origins]).T.tolist(), sprites.opacities.tolist(), strict=True))
+
+
+def _shift_image(image: np.ndarray, phase_count: int, phase_x: int, phase_y: int) -> np.ndarray:
+    if not (phase_x or phase_y):
+        return image
+    distances = np.arange(-3, 3) + np.array([[phase_x], [phase_y]]) / phase_count
+    kernels = np.sinc(distances) * np.sinc(distances / 3)  # Lanczos
+    return cv2.sepFilter2D(image, -1, *(kernels / kernels.sum(1, keepdims=True)).astype(np.float32))
+
+
+def _create_alphas(side: int, radius: float, phase_count: int, *phases: int) -> tuple[np.ndarray, np.ndarray]:
+    x, y = (np.arange(side, dtype=np.float32) + (0.5 - side / 2 - phase / phase_count) for phase in phases)
+    alpha = compute_alpha(x, y[:, None], radius)
+    return alpha, 1 - alpha
+
+
+def compute_gate_size(size: Size) -> Size:
+    return ceil(size[0] / 4), ceil(size[1] / 4)
+
+
+def convert_gate(gate: np.ndarray) -> np.ndarray:
+    """Return the network's float32 gate as an image, which is warped and blended like any other."""
+    return cv2.cvtColor(cv2.convertScaleAbs(gate, alpha=GATE_UNIT), cv2.COLOR_GRAY2RGB)
+
+
+def add_texture(
+    image: np.ndarray, gate: np.ndarray, layer: np.ndarray, gain: np.ndarray | float, min_gate: float, is_excess: bool
+) -> np.ndarray:
+    """Return `image` + `gain` * max(`gate`, `min_gate`) * `layer`. `gate` and a map `gain` are stretched to fit.
+
+    With `is_excess`, subtract only what `min_gate` adds to that.
+    """
+    levels = cv2.extractChannel(gate, 0).astype(np.float32)
+    weights = np.maximum(levels, min_gate * GATE_UNIT) - (levels if is_excess else 0)
+    weights *= cv2.resize(gain, get_size(weights)) if isinstance(gain, np.ndarray) else gain
+    # As signed bytes, which OpenCV multiplies and adds several times faster than mixed types.
+    weights = cv2.cvtColor(cv2.resize(cv2.convertScaleAbs(weights, alpha=0.5), get_size(image)), cv2.COLOR_GRAY2RGB)
+    scale = (-2 if is_excess else 2) / GATE_UNIT
+    detail = cv2.multiply((layer ^ NEUTRAL_LEVEL).view(np.int8), weights.view(np.int8), weights.view(np.int8), scale)
+    result = cv2.add((image ^ 128).view(np.int8), detail, detail).view(np.uint8)
+    result ^= 128
+    return result

@@ -1,0 +1,61 @@
+"""How sprites move: one Lucas-Kanade window for each, which sees motion in texture too faint for the dense flow."""
+
+import cv2
+import numpy as np
+
+from brushcam.imaging.noise import get_pixel_grid
+from brushcam.imaging.resize import get_size
+
+# In thumbnail pixels.
+_WINDOW_SIDE = 15
+_MIN_SHIFT = 0.03
+_MAX_INLIER_DISTANCE = 0.15
+_MIN_TEXTURE = 1e-5  # the smaller eigenvalue of a window's gradients, as OpenCV scales it
+_MIN_INLIER_FRACTION, _MAX_STATIC_FRACTION = 0.5, 0.3
+_MIN_INLIER_WIDTH = 0.6  # of the frame; less may be one person before a plain wall
+_MAX_ERROR_RATIO, _MIN_ERROR_GAIN = 0.75, 0.1  # of a point's own shift against the camera's; the second is in levels
+
+
+def track_points(previous: np.ndarray, current: np.ndarray, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the shift of each of Nx2 `points` between two gray thumbnails, and the camera's 2x3 matrix."""
+    inside = np.clip(points - 0.5, 2, np.subtract(get_size(current), 3)).astype(np.float32)
+    moved, status, _ = cv2.calcOpticalFlowPyrLK(
+        previous, current, inside, None, winSize=(_WINDOW_SIDE,) * 2, maxLevel=2, minEigThreshold=_MIN_TEXTURE
+    )
+    is_found = status[:, 0] > 0
+    camera = _estimate_camera(inside[is_found], moved[is_found], current.shape[1])
+    shifts = (cv2.transform(points[None] - 0.5, camera - np.eye(2, 3))[0]).astype(np.float32)
+    # A point leaves the camera's motion only if its own explains the image clearly better, so noise moves nothing.
+    own_shifts = moved - inside
+    indices = np.flatnonzero(is_found & (np.abs(own_shifts - shifts).max(1) > _MIN_SHIFT))
+    if indices.size:
+        own_error, error = (
+            _measure_errors(previous, current, inside[indices], x[indices]) for x in (own_shifts, shifts)
+        )
+        indices = indices[own_error < np.minimum(_MAX_ERROR_RATIO * error, error - _MIN_ERROR_GAIN)]
+        shifts[indices] = own_shifts[indices]
+    return shifts, camera
+
+
+def _estimate_camera(points: np.ndarray, moved: np.ndarray, width: int) -> np.ndarray:
+    """A similarity, so that a plain wall follows a zoom too."""
+    no_motion = np.eye(2, 3)
+    if len(points) < 4 or (np.abs(moved - points).max(1) < _MIN_SHIFT).mean() > _MAX_STATIC_FRACTION:
+        return no_motion
+    matrix, mask = cv2.estimateAffinePartial2D(points, moved, ransacReprojThreshold=_MAX_INLIER_DISTANCE)
+    if matrix is None or mask.mean() < _MIN_INLIER_FRACTION:
+        return no_motion
+    has_moved = np.abs(cv2.transform(points[None], matrix - no_motion)).max() > _MIN_SHIFT
+    return matrix if has_moved and np.ptp(points[mask[:, 0] > 0, 0]) > _MIN_INLIER_WIDTH * width else no_motion
+
+
+def _measure_errors(previous: np.ndarray, current: np.ndarray, points: np.ndarray, shifts: np.ndarray) -> np.ndarray:
+    """Each image takes half of the shift, since interpolation lowers the noise. A change of brightness is no error."""
+    window = get_pixel_grid(_WINDOW_SIDE, _WINDOW_SIDE).reshape(-1, 2) - _WINDOW_SIDE // 2
+    before, after = (
+        cv2.remap(
+            image.astype(np.float32), centers[:, None] + window, None, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE
+        )
+        for image, centers in ((previous, points - shifts / 2), (current, points + shifts / 2))
+    )
+    return (before - after).std(1)
