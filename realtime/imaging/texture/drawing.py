@@ -15,8 +15,6 @@ from brushcam.imaging.texture.sprites import RADIUS, Sprites, compute_alpha
 GATE_UNIT = 168  # the level of a gate of 1, in the uint8 image that holds it
 _MARGIN = 4  # pixels around the atlas, since a disc's square reaches past its patch
 
-type Placement = tuple[int, int, int, int, int, int, float]  # left, top, phase x and y, atlas left and top, opacity
-
 
 class LayerCanvas:
     """Draws one atlas at one size. It keeps its last layer, and draws again only where a sprite has changed.
@@ -33,38 +31,38 @@ class LayerCanvas:
         padded = cv2.copyMakeBorder(detail, _MARGIN, _MARGIN, _MARGIN, _MARGIN, cv2.BORDER_REFLECT)
         self._get_detail = cache(partial(_shift_image, padded, self._phase_count))
         self._get_alphas = cache(partial(_create_alphas, self._side, RADIUS * zoom, self._phase_count))
-        self._placements: list[Placement] = []
+        self._drawn: set[tuple[int, ...]] = set()
         self._layer = np.full((size[1], size[0], 3), NEUTRAL_LEVEL, np.uint8)
 
     def draw_layer(self, sprites: Sprites, patches: np.ndarray) -> np.ndarray:
         """Return uint8 that is never modified. It does not depend on earlier calls."""
-        placements, side = self._place_sprites(sprites, patches), self._side
-        changed = np.array([placement[:2] for placement in set(placements) ^ set(self._placements)])
+        placements = self._place_sprites(sprites, patches)
+        changed = np.array([row[:2] for row in set(map(tuple, placements.tolist())) ^ self._drawn])
         if not len(changed):
             return self._layer
-        layer, self._placements = self._layer.copy(), placements
-        (x0, y0), (x1, y1) = (
-            np.clip(xy, 0, get_size(layer)).tolist() for xy in (changed.min(0), changed.max(0) + side)
-        )
-        layer[y0:y1, x0:x1] = NEUTRAL_LEVEL
-        for left, top, phase_x, phase_y, atlas_left, atlas_top, opacity in reversed(placements):
-            rows = slice(max(0, y0 - top), min(side, y1 - top))
-            columns = slice(max(0, x0 - left), min(side, x1 - left))
-            if rows.start < rows.stop and columns.start < columns.stop:
-                patch = self._get_detail(phase_x, phase_y)[atlas_top:, atlas_left:][rows, columns]
-                target = layer[top + rows.start : top + rows.stop, left + columns.start : left + columns.stop]
-                alpha, complement = (values[rows, columns] for values in self._get_alphas(phase_x, phase_y))
-                if opacity < 1:
-                    complement = 1 - (alpha := alpha * opacity)
-                cv2.blendLinear(patch, target, alpha, complement, target)
-        self._layer = layer
+        layer, corners = self._layer.copy(), placements[:, :2]
+        start, stop = (np.clip(xy, 0, get_size(layer)) for xy in (changed.min(0), changed.max(0) + self._side))
+        layer[start[1] : stop[1], start[0] : stop[0]] = NEUTRAL_LEVEL
+        starts, stops = np.maximum(start - corners, 0), np.minimum(stop - corners, self._side)
+        rows = np.hstack([placements, starts, stops])[(starts < stops).all(1)][::-1]
+        for left, top, phase_x, phase_y, atlas_left, atlas_top, opacity, x0, y0, x1, y1 in rows.tolist():
+            detail, (alpha, complement) = self._get_detail(phase_x, phase_y), self._get_alphas(phase_x, phase_y)
+            if opacity < 255:
+                complement = 255 - (alpha := cv2.convertScaleAbs(alpha, alpha=opacity / 255))
+            patch = detail[atlas_top + y0 : atlas_top + y1, atlas_left + x0 : atlas_left + x1]
+            target = layer[top + y0 : top + y1, left + x0 : left + x1]
+            # Half of the time of cv2.blendLinear.
+            cv2.multiply(target, complement[y0:y1, x0:x1], target, 1 / 255)
+            cv2.add(target, cv2.multiply(patch, alpha[y0:y1, x0:x1], None, 1 / 255), target)
+        self._layer, self._drawn = layer, set(map(tuple, placements.tolist()))
         return layer
 
-    def _place_sprites(self, sprites: Sprites, patches: np.ndarray) -> list[Placement]:
+    def _place_sprites(self, sprites: Sprites, patches: np.ndarray) -> np.ndarray:
+        """Return integer rows: the corner, the phases, the corner in the atlas, and the opacity in 0..255."""
         positions = np.round(sprites.centers * self._zooms * self._phase_count).astype(int)
         corners, phases = np.divmod(positions - self._side // 2 * self._phase_count, self._phase_count)
-        origins = np.round(get_patch_centers(patches) * self._atlas_zoom).astype(int) - self._side // 2 + _MARGIN
-        return list(zip(*np.hstack([corners, phases, origins]).T.tolist(), sprites.opacities.tolist(), strict=True))
+        origins = np.round(get_patch_centers(patches) * self._atlas_zoom) - self._side // 2 + _MARGIN
+        return np.column_stack([corners, phases, origins, 255 * sprites.opacities]).astype(int)
 
 
 def _shift_image(image: np.ndarray, phase_count: int, phase_x: int, phase_y: int) -> np.ndarray:
@@ -77,8 +75,8 @@ def _shift_image(image: np.ndarray, phase_count: int, phase_x: int, phase_y: int
 
 def _create_alphas(side: int, radius: float, phase_count: int, *phases: int) -> tuple[np.ndarray, np.ndarray]:
     x, y = (np.arange(side, dtype=np.float32) + (0.5 - side / 2 - phase / phase_count) for phase in phases)
-    alpha = compute_alpha(x, y[:, None], radius)
-    return alpha, 1 - alpha
+    alpha = cv2.cvtColor(cv2.convertScaleAbs(compute_alpha(x, y[:, None], radius), alpha=255), cv2.COLOR_GRAY2RGB)
+    return alpha, 255 - alpha
 
 
 def compute_gate_size(size: Size) -> Size:

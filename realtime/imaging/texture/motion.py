@@ -3,11 +3,12 @@
 import cv2
 import numpy as np
 
-from brushcam.imaging.noise import get_pixel_grid
 from brushcam.imaging.resize import get_size
 
 # In thumbnail pixels.
 _WINDOW_SIDE = 15
+_WINDOW = (2 * np.indices((8, 8)).reshape(2, -1) - 7).astype(np.float32)  # every second pixel of it
+_TERMINATION = cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 8, 0.02
 _MIN_SHIFT = 0.03
 _MAX_INLIER_DISTANCE = 0.15
 _MIN_TEXTURE = 1e-5  # the smaller eigenvalue of a window's gradients, as OpenCV scales it
@@ -20,7 +21,14 @@ def track_points(previous: np.ndarray, current: np.ndarray, points: np.ndarray) 
     """Return the shift of each of Nx2 `points` between two gray thumbnails, and the camera's 2x3 matrix."""
     inside = np.clip(points - 0.5, 2, np.subtract(get_size(current), 3)).astype(np.float32)
     moved, status, _ = cv2.calcOpticalFlowPyrLK(
-        previous, current, inside, None, winSize=(_WINDOW_SIDE,) * 2, maxLevel=2, minEigThreshold=_MIN_TEXTURE
+        previous,
+        current,
+        inside,
+        None,
+        winSize=(_WINDOW_SIDE,) * 2,
+        maxLevel=2,
+        criteria=_TERMINATION,
+        minEigThreshold=_MIN_TEXTURE,
     )
     is_found = status[:, 0] > 0
     camera = _estimate_camera(inside[is_found], moved[is_found], current.shape[1])
@@ -51,11 +59,8 @@ def _estimate_camera(points: np.ndarray, moved: np.ndarray, width: int) -> np.nd
 
 def _measure_errors(previous: np.ndarray, current: np.ndarray, points: np.ndarray, shifts: np.ndarray) -> np.ndarray:
     """Each image takes half of the shift, since interpolation lowers the noise. A change of brightness is no error."""
-    window = get_pixel_grid(_WINDOW_SIDE, _WINDOW_SIDE).reshape(-1, 2) - _WINDOW_SIDE // 2
-    before, after = (
-        cv2.remap(
-            image.astype(np.float32), centers[:, None] + window, None, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE
-        )
-        for image, centers in ((previous, points - shifts / 2), (current, points + shifts / 2))
-    )
-    return (before - after).std(1)
+    errors = np.zeros((len(points), _WINDOW.shape[1]), np.float32)
+    for image, sign in ((previous, -1), (current, 1)):
+        x, y = (points + sign / 2 * shifts).T[..., None] + _WINDOW[:, None]
+        errors += sign * cv2.remap(image.astype(np.float32), x, y, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)
+    return errors.std(1)

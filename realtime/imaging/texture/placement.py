@@ -18,7 +18,7 @@ from brushcam.imaging.texture.sprites import RADIUS, Sprites, compute_alpha, com
 
 _STRIDE = 8  # pixels for each cell of the coverage map
 _MARGIN = 16  # pixels around the frame that are covered too, so that a pan brings in finished sprites
-_LATTICE_PITCH, _LATTICE_JITTER = 56, 9
+_LATTICE_PITCH, _LATTICE_JITTER = 62, 7
 _MAX_UNCOVERED = 0.3
 _MIN_VISIBLE_FRACTION = 0.03
 _FADE_IN_SECONDS, _FADE_OUT_SECONDS = 0.1, 0.5

@@ -1,6 +1,6 @@
 """`Sprites`: overlapping rigid discs that cover a frame, and the noise field that they carry."""
 
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
 from math import ceil
 from typing import Self
 
@@ -104,7 +104,5 @@ class SpriteNoise:
 
 def find_changed_centers(previous: Sprites, current: Sprites) -> np.ndarray:
     """Return the centers of the sprites that have appeared, moved, faded or gone."""
-    rows = [
-        np.column_stack([sprites.centers, sprites.opacities]).tolist() for sprites in (previous, current)
-    ]
+    rows = [np.column_stack([sprites.centers, sprites.opacities]).tolist() for sprites in (previous, current)]
     return np.array([row[:2] for row in set(map(tuple, rows[0])) ^ set(map(tuple, rows[1]))]).reshape(-1, 2)
