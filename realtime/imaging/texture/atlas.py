@@ -30,12 +30,12 @@ class Atlas:
     """`image` is square uint8 RGB of any size."""
 
     def __init__(self, image: np.ndarray) -> None:
-        self._image = image
+        self.image = image
 
     def extract_detail(self, side: int) -> np.ndarray:
         """Return the image less its blur as a uint8 layer of `side` rows, with its mirror image on the right."""
         blurred = cv2.resize(self._blurred, (side, side))
-        detail = cv2.addWeighted(resize_image(self._image, (side, side)), 1, blurred, -1, constants.NEUTRAL_LEVEL)
+        detail = cv2.addWeighted(resize_image(self.image, (side, side)), 1, blurred, -1, constants.NEUTRAL_LEVEL)
         return cv2.hconcat([detail, cv2.flip(detail, 1)])
 
     def choose_patches(self, patches: np.ndarray, scene_cells: np.ndarray, seeds: np.ndarray) -> np.ndarray:
@@ -63,7 +63,7 @@ class Atlas:
 
     @cached_property
     def _blurred(self) -> np.ndarray:
-        small = resize_image(self._image, (ATLAS_SIDE // 4,) * 2)
+        small = resize_image(self.image, (ATLAS_SIDE // 4,) * 2)
         return cv2.GaussianBlur(small, (19, 19), constants.DETAIL_SIGMA / 4)
 
     @cached_property
@@ -73,7 +73,7 @@ class Atlas:
     @cached_property
     def _candidates(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Their descriptors; their penalties, by row and column; and the image's color statistics."""
-        image = resize_image(self._image, (ATLAS_SIDE, ATLAS_SIDE))
+        image = resize_image(self.image, (ATLAS_SIDE, ATLAS_SIDE))
         colors = image / np.float32(255)
         detail = colors - cv2.resize(self._blurred, (ATLAS_SIDE, ATLAS_SIDE)) / np.float32(255)
         contrast = np.sqrt(_list_cells(cv2.transform(detail * detail, np.full((1, 3), 1 / 3))))

@@ -106,7 +106,9 @@ def test_plain_wall_gets_no_patch_twice():
 def test_noise_moves_with_the_sprites():
     assert np.array_equal(SpriteNoise(SPRITES).sample_field(192, 320), NoiseTransform().sample_field(192, 320))
     shifts = np.where(SPRITES.centers[:, :1] < 160, np.float32([16, 0]), np.float32(0))
-    before, after = (SpriteNoise(item).sample_field(192, 320) for item in (SPRITES, advance_sprites(SPRITES, shifts, SCENE, 0.04)))
+    before, after = (
+        SpriteNoise(item).sample_field(192, 320) for item in (SPRITES, advance_sprites(SPRITES, shifts, SCENE, 0.04))
+    )
     np.testing.assert_allclose(after[:, 4:12], before[:, 2:10], atol=0.1)
     np.testing.assert_allclose(after[:, 30:], before[:, 30:], atol=0.1)
 
