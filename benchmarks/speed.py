@@ -14,7 +14,7 @@ from brushcam.core.frame import Size
 from brushcam.engine.stylizer import Stylizer
 
 _ROUND_COUNT = 3
-_STAGES = ("tracking", "motion", "layer", "network", "blend", "compose")
+_STAGES = ("motion", "layer", "network", "blend", "compose")
 _WARMUP_FRAME_COUNT = 5  # a backend may open a faster session once the style has not changed for a few frames
 
 

@@ -9,6 +9,7 @@ import subprocess
 import sys
 import time
 from contextlib import contextmanager
+from dataclasses import replace
 from fractions import Fraction
 from functools import lru_cache
 from pathlib import Path
@@ -16,6 +17,8 @@ from pathlib import Path
 import av
 import numpy as np
 import pytest
+
+from brushcam.engine.state import AreaState
 
 COMMAND = [sys.executable, "-m", "brushcam"]
 # Four colors that distinguish every rotation and reflection, and that a wrong matrix or range shifts.
@@ -160,3 +163,10 @@ def find_beep_time(path, track=0):
     raw = run_ffmpeg("-i", path, f"-map 0:a:{track} -ac 1 -ar 8000 -f f32le -")
     onset = np.argmax(np.abs(np.frombuffer(raw, np.float32)) > 0.2) / 8000
     return read_timestamps(path, f"a:{track}")[0] + onset - read_timestamps(path)[0]
+
+
+def keep_only_sprites(stylizer):
+    """Discard the history that the next frame would be blended with. Its strokes stay where they have moved to."""
+    areas = {key: AreaState(area.track) for key, area in stylizer.state.areas.items()}
+    stylizer.state = replace(stylizer.state, areas=areas)
+    return stylizer

@@ -31,6 +31,11 @@ class AreaPlan(NamedTuple):
     texture: float
     smoothing: float
 
+    @property
+    def has_gate(self) -> bool:
+        """Also while no layer shows, so that one can fade in."""
+        return any(region.style.model.manifest.spec.has_texture_layer for region in self.regions.values())
+
     def list_textured_styles(self) -> list[StyleEmbedding]:
         """Return the styles whose texture layers show."""
         embeddings = (embedding for region in self.regions.values() for embedding in region.style.components)

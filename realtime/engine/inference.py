@@ -62,12 +62,12 @@ class RegionRenderer:
     def render_regions(
         self, scene: Scene, area: AreaPlan, plan: TemporalPlan, state: InferenceState
     ) -> tuple[tuple[Pixels, ...], InferenceState]:
-        """Return the blend of the regions' base images, and of their gates if there is a layer; and the next state.
+        """Return the blend of the regions' base images, and of their gates if the area has one; and the next state.
 
         What no step covers is the scene's image.
         """
         next_state, operations, update = InferenceState(), area.operations, plan.partial_update
-        results = [scene.image, _create_gate(area.size)] if scene.layers else [scene.image]
+        results = [scene.image, _create_gate(area.size)] if area.has_gate else [scene.image]
         is_measuring = not update or update.is_whole
         coverage: np.ndarray | np.float32 = _MIN_COVERAGE
         for index, group in enumerate(_group_regions(area.regions)):
@@ -90,7 +90,7 @@ class RegionRenderer:
                 base = operations.upload_array(outputs.image)
                 base = operations.restore_size(base, cropped.image, scene.image if is_whole else cropped.image)
                 results[0] = _paste_image(base, results[0], box, weights, operations)
-                if scene.layers:
+                if area.has_gate:
                     gate_box = box.rescale(area.size, get_size(results[1]))
                     gate = _create_gate(box.size) if outputs.gate is None else operations.upload_array(outputs.gate)
                     gate = operations.resize_image(gate, gate_box.size)

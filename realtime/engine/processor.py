@@ -3,6 +3,7 @@
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache, lru_cache, partial
@@ -18,13 +19,13 @@ from brushcam.engine.regions import FrameMasks
 from brushcam.engine.state import AreaState, StreamState
 from brushcam.engine.temporal import TemporalPlan, TemporalSmoother
 from brushcam.engine.texture import LayerRenderer, Layers, mix_regions, reduce_layers
-from brushcam.engine.tracking import track_area
+from brushcam.engine.tracking import find_changed_centers, track_area
 from brushcam.imaging.color_preservation import compute_brightness_weights
 from brushcam.imaging.exposure import Exposure, estimate_exposure, normalize_exposure
 from brushcam.imaging.flow import compute_preview_size, create_thumbnail
 from brushcam.imaging.operations import HOST_OPERATIONS, PixelOperations, Pixels
 from brushcam.imaging.resize import resize_image
-from brushcam.imaging.texture.sprites import SpriteNoise, find_changed_centers
+from brushcam.imaging.texture.sprites import SpriteNoise
 from brushcam.styles.settings import RenderSettings
 
 # In an enlarged output, the least weight of the layer's finest band. The base has none, so it would be soft.
@@ -51,6 +52,7 @@ class FrameProcessor:
         raise_trim_threshold()
         self._smoother, self._renderer = TemporalSmoother(), RegionRenderer()
         self._get_layer_renderer = lru_cache(8)(lambda key: LayerRenderer())
+        self._executor = ThreadPoolExecutor(1, "sprites")
         self.stage_seconds: dict[str, float] = defaultdict(float)  # accumulated wall time, for benchmarks
 
     def submit_frame(
@@ -75,23 +77,31 @@ class FrameProcessor:
         self, canvas: Canvas, key: AreaKey, plan: AreaPlan, settings: RenderSettings, seconds: float, state: AreaState
     ) -> tuple[_SmoothedArea | None, AreaState]:
         operations, is_on_host = plan.operations, plan.operations is HOST_OPERATIONS
-        with self._measure_stage("tracking"):
-            preview = canvas.read_preview(plan.box, compute_preview_size(plan.size))
-            track = track_area(create_thumbnail(preview, plan.size), plan.sprite_size, settings, seconds, state.track)
+        preview = canvas.read_preview(plan.box, compute_preview_size(plan.size))
+        track_sprites = partial(track_area, create_thumbnail(preview, plan.size), plan.sprite_size, settings, seconds)
         if not plan.regions:
-            return None, AreaState(track)
+            return None, AreaState(track_sprites(state.track))
+        # The sprites take about as long as the dense flow, and neither keeps two cores busy.
+        pending_track = self._executor.submit(track_sprites, state.track)
+        pending_layers = self._executor.submit(
+            lambda: self._get_layer_renderer(key).draw_layers(plan, pending_track.result().sprites)
+        )
         source = operations.upload_array(canvas.read_area(plan.box))
         reduced = operations.resize_image(source, plan.size)
         measured = reduced if is_on_host else preview
         exposure, exposure_state = estimate_exposure(measured, state.exposure, seconds, plan.visibility)
         normalized, preview = operations.normalize_exposure(reduced, exposure), normalize_exposure(preview, exposure)
         with self._measure_stage("motion"):
-            changed_centers = find_changed_centers((state.track or track).sprites, track.sprites)
             temporal_plan, temporal_state = self._smoother.plan_frame(
-                preview, plan, changed_centers, seconds, state.temporal, state.inference.measure_drift()
+                preview,
+                plan,
+                lambda: find_changed_centers(state.track, pending_track.result()),
+                seconds,
+                state.temporal,
+                state.inference.measure_drift(),
             )
         with self._measure_stage("layer"):
-            layers = self._get_layer_renderer(key).draw_layers(plan, track.sprites)
+            track, layers = pending_track.result(), pending_layers.result()
             noise = SpriteNoise(track.sprites, max(plan.size) / max(plan.sprite_size))
             scene = Scene(normalized, normalized if is_on_host else preview, noise, reduce_layers(layers, plan.size))
         with self._measure_stage("network"):

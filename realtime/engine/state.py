@@ -41,7 +41,7 @@ class AreaState:
     temporal: TemporalState | None = None
     inference: InferenceState = field(default_factory=InferenceState)
     # With `temporal`: the network's latest result for each pixel, and its blend over time. Each is the base image at
-    # the inference size, and then the gate if there is a texture layer.
+    # the inference size, and then the gate if `AreaPlan.has_gate`.
     stylized: tuple[Pixels, ...] = ()
     smoothed: tuple[Pixels, ...] = ()
 

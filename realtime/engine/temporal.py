@@ -4,7 +4,7 @@ The content statistics and the previous output carry over until the next cut. Th
 flow, and blended in wherever the scene still matches.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from math import exp
@@ -35,10 +35,11 @@ from brushcam.imaging.resize import blend_images, get_size, resize_image
 # Time constants at a smoothing of 1.
 _STATISTICS_SECONDS = 1.0
 _OUTPUT_SECONDS = 0.25
-_MOVING_DECAY_MULTIPLIER = 2.5  # each warp blurs, so where things move a long blend would erase fine strokes
+_MOVING_DECAY_MULTIPLIER = 2.2  # each warp blurs, so where things move a long blend would erase fine strokes
 # Blending bytes by less than this would round every small change away permanently, so smaller decays accumulate.
 _MIN_DECAY = 0.1
 _MAX_SETTINGS_CHANGE = 0.4  # of a style's weight in one frame, at which none of the previous output is kept
+_FADE_CHANGE = 0.2  # the same during a fade, whose lag would otherwise end in a jump
 _MIN_MASK_CHANGE = 0.01
 
 
@@ -50,7 +51,7 @@ class RegionSummary:
     match_color: bool
     fraction: float
     mask: np.ndarray | None
-    texture: float | None = None  # None if the area has no layer, and so no gate
+    texture: float | None = None  # None without `AreaPlan.has_gate`
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,19 +83,19 @@ class TemporalSmoother:
         self,
         preview: np.ndarray,
         area: AreaPlan,
-        changed_centers: np.ndarray,
+        find_changed_centers: Callable[[], np.ndarray],
         elapsed_seconds: float,
         state: TemporalState | None,
         drift: float,
     ) -> tuple[TemporalPlan, TemporalState | None]:
         """`elapsed_seconds` is the time since the frame that `state` comes from.
 
-        `changed_centers` are from `find_changed_centers`, and `drift` is from `InferenceState.measure_drift`.
+        `find_changed_centers` returns those of the sprites that have changed, and `drift` is from `InferenceState.measure_drift`.
         """
         if not (smoothing := area.smoothing):
             return TemporalPlan(), None
         thumbnail, preview = create_thumbnail(preview, area.size), cv2.GaussianBlur(preview, (3, 3), 0)
-        texture = area.texture if area.list_textured_styles() else None
+        texture = area.texture if area.has_gate else None
         summaries = {key: _summarize_region(region, texture) for key, region in area.regions.items()}
         next_state = TemporalState(area.size, thumbnail, summaries, preview)
         if state is None or state.size != area.size:
@@ -132,7 +133,8 @@ class TemporalSmoother:
         grid_size = compute_grid_size(area.size)
         cells = find_changed_cells(previous, preview, motion.flow, grid_size)
         cells |= reduce_to_cells(mask_change > _MIN_MASK_CHANGE, grid_size)
-        cells |= find_sprite_cells(changed_centers, area.sprite_size, grid_size)
+        if cells.mean() <= MAX_CHANGED_FRACTION:
+            cells |= find_sprite_cells(find_changed_centers(), area.sprite_size, grid_size)
         if cells.mean() > MAX_CHANGED_FRACTION:
             return TemporalPlan(update_rate, motion.flow, retention), next_state
         partial_seconds = state.partial_seconds + elapsed_seconds if state.partial_seconds or cells.any() else 0
@@ -167,7 +169,11 @@ def _plan_refresh(change: float, changed_frame_count: int) -> tuple[float | None
     """Return the fraction of the previous output to discard, or None to reset it; and whether this is a fade."""
     is_fade = changed_frame_count > (0 if change else 1)
     # The frame after a change resets it, so that it shows exactly the new settings.
-    refresh = 1.0 if changed_frame_count and not change else change / _MAX_SETTINGS_CHANGE
+    refresh = (
+        1.0
+        if changed_frame_count and not change
+        else min(1, change / _FADE_CHANGE if is_fade else change / _MAX_SETTINGS_CHANGE)
+    )
     return None if change >= _MAX_SETTINGS_CHANGE or (refresh == 1 and not is_fade) else refresh, is_fade
 
 

@@ -53,6 +53,15 @@ def track_area(
     return Track(size, thumbnail, _choose_patches(create_sprites(scene), scene, settings))
 
 
+def find_changed_centers(previous: Track | None, current: Track) -> np.ndarray:
+    """Return the centers of the sprites that have appeared, moved, faded or gone."""
+    old_rows, rows = (
+        set(zip(*track.sprites.centers.T.tolist(), track.sprites.opacities.tolist(), strict=True)) if track else set()
+        for track in (previous, current)
+    )
+    return np.array([row[:2] for row in old_rows ^ rows]).reshape(-1, 2)
+
+
 def _choose_patches(sprites: Sprites, scene: SceneColors, settings: RenderSettings) -> Sprites:
     """Give every sprite a patch of each style that is in use."""
     patches = {}

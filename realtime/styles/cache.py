@@ -29,6 +29,7 @@ from brushcam.styles.style import (
     Style,
     StyleEmbedding,
     blend_styles,
+    compute_max_strength,
     prepare_style_image,
 )
 
@@ -111,7 +112,10 @@ class StyleCache:
         square, spec = prepare_style_image(image), self._model.manifest.spec
         kept_side = int(np.clip(min(image.shape[:2]), STYLE_IMAGE_SIDE, 2 * _ATLAS_SHORT_EDGE))
         kept_image = prepare_style_image(image, kept_side) if spec.has_texture_layer else square
-        return StyleEmbedding(self._model, self._model.encode_style(square), kept_image.copy())
+        vector = self._model.encode_style(square)
+        if spec.has_texture_layer:
+            vector = self._model.manifest.interpolate_style(vector, compute_max_strength(square))
+        return StyleEmbedding(self._model, vector, kept_image.copy())
 
     def _suggest_name(self, name: str) -> str:
         if name in WORKS:

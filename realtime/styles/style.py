@@ -17,6 +17,8 @@ from brushcam.models.vectors import IDENTITY_NAME
 
 NO_STYLE = IDENTITY_NAME
 STYLE_IMAGE_SIDE = 512
+_BLANK_TOLERANCE = 12  # 8-bit levels from the median color
+_STRENGTH_BY_BLANK_FRACTION = (0.5, 0.9, 1.0), (1.0, 0.92, 0.8)
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,6 +93,13 @@ def prepare_style_image(image: np.ndarray, side: int = STYLE_IMAGE_SIDE) -> np.n
     short_edge = min(image.shape[:2])
     top, left = ((length - short_edge) // 2 for length in image.shape[:2])
     return resize_image(image[top : top + short_edge, left : left + short_edge], (side, side))
+
+
+def compute_max_strength(style_image: np.ndarray) -> float:
+    """Return 1, or less for a mostly blank image, whose full style would erase the scene."""
+    colors = style_image[::8, ::8].reshape(-1, 3)
+    blank_fraction = (np.abs(colors - np.median(colors, 0)).max(1) < _BLANK_TOLERANCE).mean()
+    return float(np.interp(blank_fraction, *_STRENGTH_BY_BLANK_FRACTION))
 
 
 def blend_styles(styles: Sequence[Style], weights: Sequence[float] | None = None) -> Style:

@@ -10,7 +10,7 @@ from brushcam.core.frame import Size
 from brushcam.imaging.resize import get_size
 from brushcam.imaging.texture.atlas import Atlas, get_patch_centers
 from brushcam.imaging.texture.constants import ATLAS_SIDE, NEUTRAL_LEVEL
-from brushcam.imaging.texture.sprites import RADIUS, Sprites, compute_alpha
+from brushcam.imaging.texture.sprites import RADIUS, Sprites, compute_alpha, find_visible_bounds
 
 GATE_UNIT = 168  # the level of a gate of 1, in the uint8 image that holds it
 _MARGIN = 4  # pixels around the atlas, since a disc's square reaches past its patch
@@ -26,43 +26,52 @@ class LayerCanvas:
         zoom = max(size) / max(sprite_size)
         self._zooms, self._atlas_zoom = np.divide(size, sprite_size), ceil(ATLAS_SIDE * zoom) / ATLAS_SIDE
         self._phase_count = 4 if zoom < 1.4 else 2 if zoom < 3.5 else 1
+        self._sprite_size = sprite_size
         self._side = 2 * ceil(RADIUS * zoom + 1)
         detail = atlas.extract_detail(ceil(ATLAS_SIDE * zoom))
         padded = cv2.copyMakeBorder(detail, _MARGIN, _MARGIN, _MARGIN, _MARGIN, cv2.BORDER_REFLECT)
         self._get_detail = cache(partial(_shift_image, padded, self._phase_count))
         self._get_alphas = cache(partial(_create_alphas, self._side, RADIUS * zoom, self._phase_count))
-        self._drawn: set[tuple[int, ...]] = set()
+        self._drawn_rows: set[tuple[int, ...]] = set()
         self._layer = np.full((size[1], size[0], 3), NEUTRAL_LEVEL, np.uint8)
 
     def draw_layer(self, sprites: Sprites, patches: np.ndarray) -> np.ndarray:
         """Return uint8 that is never modified. It does not depend on earlier calls."""
         placements = self._place_sprites(sprites, patches)
-        changed = np.array([row[:2] for row in set(map(tuple, placements.tolist())) ^ self._drawn])
-        if not len(changed):
+        rows = set(map(tuple, placements.tolist()))
+        if not len(changed := np.array(list(rows ^ self._drawn_rows))):
             return self._layer
-        layer, corners = self._layer.copy(), placements[:, :2]
-        start, stop = (np.clip(xy, 0, get_size(layer)) for xy in (changed.min(0), changed.max(0) + self._side))
+        layer, start, stop = self._layer.copy(), changed[:, :2].min(0), changed[:, 2:4].max(0)
         layer[start[1] : stop[1], start[0] : stop[0]] = NEUTRAL_LEVEL
-        starts, stops = np.maximum(start - corners, 0), np.minimum(stop - corners, self._side)
-        rows = np.hstack([placements, starts, stops])[(starts < stops).all(1)][::-1]
-        for left, top, phase_x, phase_y, atlas_left, atlas_top, opacity, x0, y0, x1, y1 in rows.tolist():
-            detail, (alpha, complement) = self._get_detail(phase_x, phase_y), self._get_alphas(phase_x, phase_y)
+        placements[:, :4] = placements[:, :4].clip(np.tile(start, 2), np.tile(stop, 2))
+        placements = placements[(placements[:, :2] < placements[:, 2:4]).all(1)]
+        for x0, y0, x1, y1, left, top, phase_x, phase_y, shift_x, shift_y, opacity in placements[::-1].tolist():
+            window = np.s_[y0 - top : y1 - top, x0 - left : x1 - left]
+            alpha, complement = self._get_alphas(phase_x, phase_y)
+            alpha, complement = alpha[window], complement[window]
             if opacity < 255:
                 complement = 255 - (alpha := cv2.convertScaleAbs(alpha, alpha=opacity / 255))
-            patch = detail[atlas_top + y0 : atlas_top + y1, atlas_left + x0 : atlas_left + x1]
-            target = layer[top + y0 : top + y1, left + x0 : left + x1]
+            patch = self._get_detail(phase_x, phase_y)[y0 + shift_y : y1 + shift_y, x0 + shift_x : x1 + shift_x]
+            target = layer[y0:y1, x0:x1]
             # Half of the time of cv2.blendLinear.
-            cv2.multiply(target, complement[y0:y1, x0:x1], target, 1 / 255)
-            cv2.add(target, cv2.multiply(patch, alpha[y0:y1, x0:x1], None, 1 / 255), target)
-        self._layer, self._drawn = layer, set(map(tuple, placements.tolist()))
+            cv2.multiply(target, complement, target, 1 / 255)
+            cv2.add(target, cv2.multiply(patch, alpha, None, 1 / 255), target)
+        self._layer, self._drawn_rows = layer, rows
         return layer
 
     def _place_sprites(self, sprites: Sprites, patches: np.ndarray) -> np.ndarray:
-        """Return integer rows: the corner, the phases, the corner in the atlas, and the opacity in 0..255."""
+        """Return an integer row for each sprite that shows.
+
+        Its pairs of (x, y) are the start and the stop of its visible part, its corner, its phase, and the shift from
+        the layer to the atlas. The opacity follows, in 0..255.
+        """
         positions = np.round(sprites.centers * self._zooms * self._phase_count).astype(int)
         corners, phases = np.divmod(positions - self._side // 2 * self._phase_count, self._phase_count)
         origins = np.round(get_patch_centers(patches) * self._atlas_zoom) - self._side // 2 + _MARGIN
-        return np.column_stack([corners, phases, origins, 255 * sprites.opacities]).astype(int)
+        bounds = find_visible_bounds(sprites, self._sprite_size) * self._zooms
+        starts, stops = bounds.round().clip(corners, corners + self._side).clip(0, get_size(self._layer))
+        placements = np.column_stack([starts, stops, corners, phases, origins - corners, 255 * sprites.opacities])
+        return placements[(starts < stops).all(1)].astype(int)
 
 
 def _shift_image(image: np.ndarray, phase_count: int, phase_x: int, phase_y: int) -> np.ndarray:

@@ -7,14 +7,15 @@ from brushcam.imaging.resize import get_size
 
 # In thumbnail pixels.
 _WINDOW_SIDE = 15
-_WINDOW = (2 * np.indices((8, 8)).reshape(2, -1) - 7).astype(np.float32)  # every second pixel of it
+# Errors count only in its middle, so that what passes beside a sprite does not drag it along.
+_WINDOW = (np.indices((8, 8)).reshape(2, -1) - 3.5).astype(np.float32)
 _TERMINATION = cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 8, 0.02
 _MIN_SHIFT = 0.03
 _MAX_INLIER_DISTANCE = 0.15
 _MIN_TEXTURE = 1e-5  # the smaller eigenvalue of a window's gradients, as OpenCV scales it
 _MIN_INLIER_FRACTION, _MAX_STATIC_FRACTION = 0.5, 0.3
 _MIN_INLIER_WIDTH = 0.6  # of the frame; less may be one person before a plain wall
-_MAX_ERROR_RATIO, _MIN_ERROR_GAIN = 0.75, 0.1  # of a point's own shift against the camera's; the second is in levels
+_MAX_ERROR_RATIO, _MIN_ERROR_GAIN = 0.85, 0.07  # of a point's own shift against the camera's; the second is in levels
 
 
 def track_points(previous: np.ndarray, current: np.ndarray, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

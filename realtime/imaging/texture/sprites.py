@@ -13,6 +13,7 @@ from brushcam.imaging.noise import NOISE_STRIDE, NoiseTransform, sample_noise_fi
 from brushcam.imaging.texture.constants import OPAQUE_RADIUS, PATCH_SIDE
 
 RADIUS = PATCH_SIDE / 2
+_STRIDE, _MIN_WEIGHT = 8, 0.02  # of the samples that decide what shows
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,6 +68,17 @@ def compute_visibility(
     return weights, corners, uncovered[side:-side, side:-side]
 
 
+def find_visible_bounds(sprites: Sprites, size: Size) -> np.ndarray:
+    """Return 2xNx2: the (x, y) where the part of each sprite that shows starts, and where it stops."""
+    grid_size = ceil(size[0] / _STRIDE), ceil(size[1] / _STRIDE)
+    weights, corners, _ = compute_visibility(sprites.centers / _STRIDE, sprites.opacities, RADIUS / _STRIDE, grid_size)
+    is_visible = weights > _MIN_WEIGHT
+    lines = np.stack([is_visible.any(1), is_visible.any(2)], 1)
+    # Up to the centers of the next cells, where the weight is negligible.
+    starts, stops = lines.argmax(2) - 0.5, lines.shape[2] + 0.5 - lines[..., ::-1].argmax(2)
+    return _STRIDE * (corners + np.stack([starts, np.where(lines.any(2), stops, starts)]))
+
+
 @dataclass(frozen=True, eq=False)
 class SpriteNoise:
     """A `NoiseSource` in which each sprite shifts the field, so that the network's own strokes move with the scene."""
@@ -100,9 +112,3 @@ class SpriteNoise:
         samples = sample_noise_field(padded).reshape(-1, 4)[: len(positions)].T * weights[indices, rows, columns]
         sums = [np.bincount(y * size[0] + x, channel, uncovered.size).reshape(uncovered.shape) for channel in samples]
         return cv2.merge(sums).astype(np.float32) / np.maximum(1 - uncovered, 0.5)[..., None]
-
-
-def find_changed_centers(previous: Sprites, current: Sprites) -> np.ndarray:
-    """Return the centers of the sprites that have appeared, moved, faded or gone."""
-    rows = [np.column_stack([sprites.centers, sprites.opacities]).tolist() for sprites in (previous, current)]
-    return np.array([row[:2] for row in set(map(tuple, rows[0])) ^ set(map(tuple, rows[1]))]).reshape(-1, 2)

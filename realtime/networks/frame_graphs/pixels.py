@@ -47,7 +47,7 @@ def blend_warped(previous: Tensor, current: Tensor, flow: Tensor, retention: Ten
     """`flow` is two planes in grid units."""
     planes = convert_to_planes(current)
     warped = warp_planes(convert_to_planes(previous), resize_planes(flow, current.shape[:2]))
-    return (convert_to_image(blend_planes(warped, planes, stretch_map(retention, planes))),)
+    return (convert_to_image(blend_planes(warped.clamp(0, 255), planes, stretch_map(retention, planes))),)
 
 
 def restore_size(stylized: Tensor, reduced: Tensor, source: Tensor) -> tuple[Tensor]:

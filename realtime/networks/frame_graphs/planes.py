@@ -40,4 +40,4 @@ def warp_planes(planes: Tensor, flow: Tensor) -> Tensor:
     rows, columns = ((2 * torch.arange(side, device=flow.device).float() + 1) / side - 1 for side in planes.shape[2:])
     x, y = flow.unbind(1)
     positions = torch.stack([x + columns, y + rows[:, None]], 3)
-    return functional.grid_sample(planes, positions, "bilinear", "border", align_corners=False)
+    return functional.grid_sample(planes, positions, "bicubic", "border", align_corners=False)
