@@ -25,11 +25,9 @@ from brushcam.imaging.exposure import Exposure, estimate_exposure, normalize_exp
 from brushcam.imaging.flow import compute_preview_size, create_thumbnail
 from brushcam.imaging.operations import HOST_OPERATIONS, PixelOperations, Pixels
 from brushcam.imaging.resize import resize_image
+from brushcam.imaging.texture.constants import MIN_FINE_GATE
 from brushcam.imaging.texture.sprites import SpriteNoise
 from brushcam.styles.settings import RenderSettings
-
-# In an enlarged output, the least weight of the layer's finest band. The base has none, so it would be soft.
-_MIN_FINE_GATE = 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -152,7 +150,7 @@ def _restore_size_with_texture(base: Pixels, area: _SmoothedArea) -> Pixels:
     if plan.box.size <= plan.size:
         image = operations.add_texture(base, gate, layer, gain, 0, False)
         return operations.restore_size(image, area.reduced, area.source)
-    # The whole layer is added with a gate of at least `_MIN_FINE_GATE`, so its coarser bands are first taken out again.
-    base = operations.add_texture(base, gate, resize_image(layer, plan.size), gain, _MIN_FINE_GATE, True)
+    # The whole layer is added with a gate of at least `MIN_FINE_GATE`, so its coarser bands are first taken out again.
+    base = operations.add_texture(base, gate, resize_image(layer, plan.size), gain, MIN_FINE_GATE, True)
     image = operations.restore_size(base, area.reduced, area.source)
-    return operations.add_texture(image, gate, layer, gain, _MIN_FINE_GATE, False)
+    return operations.add_texture(image, gate, layer, gain, MIN_FINE_GATE, False)

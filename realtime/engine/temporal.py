@@ -90,7 +90,7 @@ class TemporalSmoother:
     ) -> tuple[TemporalPlan, TemporalState | None]:
         """`elapsed_seconds` is the time since the frame that `state` comes from.
 
-        `find_changed_centers` returns those of the sprites that have changed, and `drift` is from `InferenceState.measure_drift`.
+        `find_changed_centers` waits for the sprites, and `drift` is from `InferenceState.measure_drift`.
         """
         if not (smoothing := area.smoothing):
             return TemporalPlan(), None

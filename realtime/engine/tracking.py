@@ -54,10 +54,10 @@ def track_area(
 
 
 def find_changed_centers(previous: Track | None, current: Track) -> np.ndarray:
-    """Return the centers of the sprites that have appeared, moved, faded or gone."""
+    """Return the centers of the sprites that have appeared, moved, faded, gone or got another patch."""
     old_rows, rows = (
-        set(zip(*track.sprites.centers.T.tolist(), track.sprites.opacities.tolist(), strict=True)) if track else set()
-        for track in (previous, current)
+        set(map(tuple, np.column_stack([sprites.centers, sprites.opacities, *sprites.patches.values()]).tolist()))
+        for sprites in ((previous or current).sprites, current.sprites)
     )
     return np.array([row[:2] for row in old_rows ^ rows]).reshape(-1, 2)
 

@@ -1,5 +1,7 @@
+import tracemalloc
 from fractions import Fraction
 from functools import cache
+from itertools import pairwise, starmap
 
 import cv2
 import numpy as np
@@ -78,6 +80,15 @@ def test_layer_is_sharp_at_the_output_size():
     assert cv2.PSNR(*(cv2.GaussianBlur(image, (0, 0), 6) for image in (output, enlarged))) > 30
 
 
+def test_tiny_inference_size_does_not_enlarge_the_atlas_without_limit():
+    stylizer = create_stylizer(size=16)
+    tracemalloc.start()
+    stylizer(cv2.resize(WALL, (960, 640)))
+    peak_bytes = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak_bytes < 400e6
+
+
 def test_layer_follows_strength_exposure_masks_and_colors():
     full = extract_layer(WALL)
     assert extract_layer(WALL, alpha=0.4).std() < 0.6 * full.std()
@@ -96,7 +107,7 @@ def test_fade_has_no_jump(change):
     outputs = [stylizer(WALL)]
     stylizer.fade_to(**change, seconds=0.6)
     outputs += [stylizer(WALL) for _ in range(17)]
-    assert max(map(compute_rms, outputs, outputs[1:])) < 0.25 * compute_rms(outputs[0], outputs[-1])
+    assert max(starmap(compute_rms, pairwise(outputs))) < 0.25 * compute_rms(outputs[0], outputs[-1])
     assert compute_rms(outputs[-1], create_stylizer(**change)(WALL)) < 1
 
 

@@ -7,12 +7,13 @@ import cv2
 import numpy as np
 
 from brushcam.core.frame import Size
-from brushcam.imaging.resize import get_size
+from brushcam.imaging.resize import get_size, resize_image, scale_size
 from brushcam.imaging.texture.atlas import Atlas, get_patch_centers
 from brushcam.imaging.texture.constants import ATLAS_SIDE, NEUTRAL_LEVEL
 from brushcam.imaging.texture.sprites import RADIUS, Sprites, compute_alpha, find_visible_bounds
 
 GATE_UNIT = 168  # the level of a gate of 1, in the uint8 image that holds it
+_MAX_ZOOM = 8  # of the atlas, which then takes 100 MB; a larger layer is enlarged afterwards
 _MARGIN = 4  # pixels around the atlas, since a disc's square reaches past its patch
 
 
@@ -23,6 +24,8 @@ class LayerCanvas:
     """
 
     def __init__(self, atlas: Atlas, sprite_size: Size, size: Size) -> None:
+        self._output_size = size
+        size = min(size, scale_size(sprite_size, _MAX_ZOOM))
         zoom = max(size) / max(sprite_size)
         self._zooms, self._atlas_zoom = np.divide(size, sprite_size), ceil(ATLAS_SIDE * zoom) / ATLAS_SIDE
         self._phase_count = 4 if zoom < 1.4 else 2 if zoom < 3.5 else 1
@@ -40,7 +43,7 @@ class LayerCanvas:
         placements = self._place_sprites(sprites, patches)
         rows = set(map(tuple, placements.tolist()))
         if not len(changed := np.array(list(rows ^ self._drawn_rows))):
-            return self._layer
+            return resize_image(self._layer, self._output_size)
         layer, start, stop = self._layer.copy(), changed[:, :2].min(0), changed[:, 2:4].max(0)
         layer[start[1] : stop[1], start[0] : stop[0]] = NEUTRAL_LEVEL
         placements[:, :4] = placements[:, :4].clip(np.tile(start, 2), np.tile(stop, 2))
@@ -57,7 +60,7 @@ class LayerCanvas:
             cv2.multiply(target, complement, target, 1 / 255)
             cv2.add(target, cv2.multiply(patch, alpha, None, 1 / 255), target)
         self._layer, self._drawn_rows = layer, rows
-        return layer
+        return resize_image(layer, self._output_size)
 
     def _place_sprites(self, sprites: Sprites, patches: np.ndarray) -> np.ndarray:
         """Return an integer row for each sprite that shows.
@@ -104,7 +107,7 @@ def add_texture(
 
     With `is_excess`, subtract only what `min_gate` adds to that.
     """
-    levels = cv2.extractChannel(gate, 0).astype(np.float32)
+    levels = np.minimum(cv2.extractChannel(gate, 0), 254, dtype=np.float32)
     weights = np.maximum(levels, min_gate * GATE_UNIT) - (levels if is_excess else 0)
     weights *= cv2.resize(gain, get_size(weights)) if isinstance(gain, np.ndarray) else gain
     # As signed bytes, which OpenCV multiplies and adds several times faster than mixed types.

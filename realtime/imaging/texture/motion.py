@@ -15,7 +15,7 @@ _MAX_INLIER_DISTANCE = 0.15
 _MIN_TEXTURE = 1e-5  # the smaller eigenvalue of a window's gradients, as OpenCV scales it
 _MIN_INLIER_FRACTION, _MAX_STATIC_FRACTION = 0.5, 0.3
 _MIN_INLIER_WIDTH = 0.6  # of the frame; less may be one person before a plain wall
-_MAX_ERROR_RATIO, _MIN_ERROR_GAIN = 0.85, 0.07  # of a point's own shift against the camera's; the second is in levels
+_MAX_ERROR_RATIO, _MIN_ERROR_GAIN = 0.75, 0.12  # of a point's own shift against the camera's; the second is in levels
 
 
 def track_points(previous: np.ndarray, current: np.ndarray, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

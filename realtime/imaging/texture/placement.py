@@ -72,12 +72,14 @@ def advance_sprites(sprites: Sprites, shifts: np.ndarray, scene: SceneColors, el
     is_fading = sprites.is_fading | (color_changes > (_MIN_COLOR_CHANGE, _MIN_RELATIVE_CHANGE)).all(1)
     if not (shifts.any() or is_fading.any() or (sprites.opacities < 1).any()):
         return sprites
-    random = np.random.RandomState(sprites.seeds[-1] ^ np.bitwise_xor.reduce(centers.view(np.uint32), None))
+    random = np.random.RandomState(sprites.seeds[-1])
     noise_offsets = sprites.noise_offsets - shifts / _STRIDE
     sprites = _cover_frame(
         replace(sprites, centers=centers, is_fading=is_fading, noise_offsets=noise_offsets), scene, random
     )
-    steps = elapsed_seconds / np.where(sprites.is_fading, -_FADE_OUT_SECONDS, _FADE_IN_SECONDS)
+    # A fast pan uncovers more than the margin in one frame, and its motion hides a sprite that appears at once.
+    fade_in_step = max(elapsed_seconds / _FADE_IN_SECONDS, np.abs(np.median(shifts, 0)).max() / _MARGIN)
+    steps = np.where(sprites.is_fading, -elapsed_seconds / _FADE_OUT_SECONDS, fade_in_step)
     sprites = replace(sprites, opacities=np.minimum(sprites.opacities + steps, 1).astype(np.float32))
     return sprites.select_rows(sprites.opacities > 0)
 
