@@ -1,6 +1,6 @@
 """Tuned files: a ZIP of a manifest with one style, and the step graphs that its vector runs on.
 
-With its own graphs, a file keeps working whatever happens to the bundled model and of the networks' code.
+With its own graphs, a file keeps working whatever happens to the bundled model and to the networks' code.
 """
 
 import zipfile

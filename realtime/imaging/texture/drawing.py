@@ -111,9 +111,9 @@ def add_texture(
     weights = np.maximum(levels, min_gate * GATE_UNIT) - (levels if is_excess else 0)
     weights *= cv2.resize(gain, get_size(weights)) if isinstance(gain, np.ndarray) else gain
     # As signed bytes, which OpenCV multiplies and adds several times faster than mixed types.
-    weights = cv2.cvtColor(cv2.resize(cv2.convertScaleAbs(weights, alpha=0.5), get_size(image)), cv2.COLOR_GRAY2RGB)
+    factors = cv2.cvtColor(cv2.resize(cv2.convertScaleAbs(weights, alpha=0.5), get_size(image)), cv2.COLOR_GRAY2RGB)
     scale = (-2 if is_excess else 2) / GATE_UNIT
-    detail = cv2.multiply((layer ^ NEUTRAL_LEVEL).view(np.int8), weights.view(np.int8), weights.view(np.int8), scale)
+    detail = cv2.multiply((layer ^ NEUTRAL_LEVEL).view(np.int8), factors.view(np.int8), factors.view(np.int8), scale)
     result = cv2.add((image ^ 128).view(np.int8), detail, detail).view(np.uint8)
     result ^= 128
     return result
