@@ -51,7 +51,7 @@ choose (float[discs, 1, K] costs, float[K, 2] all_origins) => (int64[discs, 1] c
 class ImageStylizer(nn.Module):
     """Maps an HxWx3 uint8 image to its result. `short_edge` is that of the inference size, or None for the default."""
 
-    def __init__(self, style: Style, strength: float, short_edge: int | None) -> None:
+    def __init__(self, style: Style, strength: float, texture: float, short_edge: int | None) -> None:
         super().__init__()
         self._spec, self._short_edge = style.model.manifest.spec, short_edge
         self._vector = torch.tensor(style.model.manifest.interpolate_style(style.vector, strength))[None]
@@ -60,7 +60,7 @@ class ImageStylizer(nn.Module):
         for images, weight in list_textures(style):
             reduced = resize_style_images(images)
             fine_levels = (255 * (images - compute_blur(reduced, images.shape[2]))).round().clamp(-128, 127)
-            self._textures.append((create_atlas(reduced), fine_levels.to(torch.int8), strength * weight))
+            self._textures.append((create_atlas(reduced), fine_levels.to(torch.int8), texture * strength * weight))
 
     def forward(self, image: Tensor) -> Tensor:
         spec, size = self._spec, (image.shape[0], image.shape[1])

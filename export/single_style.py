@@ -42,11 +42,11 @@ def export_single_style(stylizer: Stylizer, size: Size | None, path: Path, overw
     if not style.strength:
         raise BrushcamError("the style none changes nothing, so there is nothing to export")
     if strength < MIN_OPAQUE_STRENGTH:
-        raise BrushcamError(f"a strength of {strength:g} is under the limit of {MIN_OPAQUE_STRENGTH}: raise --alpha")
+        raise BrushcamError(f"a strength of {strength:g} is under the limit of {MIN_OPAQUE_STRENGTH}: raise --strength")
     if REFINEMENT_GRAPH in manifest.graphs:
         raise BrushcamError(f"{style.name} has a revision network, which cannot be exported: tune without --revision")
     step = onnx.load_from_string(read_part(manifest.get_graph(STEP_GRAPHS[precision])))
-    image, module = draw_scene(1.0, _CHECKED_SIZE), ImageStylizer(style, strength, stylizer.size)
+    image, module = draw_scene(1.0, _CHECKED_SIZE), ImageStylizer(style, strength, stylizer.texture, stylizer.size)
     model = trace_module(module, [image], [{0: Dim.DYNAMIC, 1: Dim.DYNAMIC}], ["picture"], ["result"])
     _inline_graphs(model.graph, {STEP_OPERATOR: step.graph, CHOICE_OPERATOR: onnx.parser.parse_graph(CHOICE_GRAPH)})
     model.ClearField("opset_import")

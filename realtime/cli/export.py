@@ -28,6 +28,7 @@ _MIN_STRENGTH = 0.15
 @click.option("-s", "--style", "styles", multiple=True, help="Export only this style, as one file. Repeat to blend.")
 @create_stylizer_option("weights", help="With -s: the weight of each style in a blend.")
 @create_stylizer_option("alpha", type=FiniteFloatRange(_MIN_STRENGTH, 1), default=None, help="With -s: the strength.")
+@create_stylizer_option("texture", default=None, help="With -s: the amount of the texture layer.")
 @click.option("--precision", type=click.Choice(list(STEP_GRAPHS)), help="With -s. By default fp32.")
 @create_stylizer_option("size", help="With -s: the short edge that the network runs at.")
 @click.option(
@@ -43,7 +44,9 @@ def export(model: str, output: Path | None, styles: tuple[str, ...], frame_size:
     Without -s: a directory with the style encoder and the frame step in each precision, checked against torch.
     With -s: one file that takes an image and returns an image.
     """
-    given_options = {name: options[name] for name in ("weights", "alpha", "precision", "size") if is_given(name)}
+    given_options = {
+        name: options[name] for name in ("weights", "alpha", "texture", "precision", "size") if is_given(name)
+    }
     if options["preset"] is not None:
         preset_options = _load_exportable_preset(options["preset"])
         if styles:
@@ -76,7 +79,7 @@ def export(model: str, output: Path | None, styles: tuple[str, ...], frame_size:
 def _load_exportable_preset(name: str) -> dict[str, Any]:
     """Temporal smoothing is up to the program that runs the graph. Any other setting would be lost."""
     values = {key: value for key, value in omit_defaults(load_preset(name)).items() if key != "steady"}
-    if lost_keys := values.keys() - {"style", "weights", "alpha", "size"}:
+    if lost_keys := values.keys() - {"style", "weights", "alpha", "texture", "size"}:
         raise BrushcamError(f"the preset {name} sets {min(lost_keys)}, which an exported style cannot hold")
     check_number(f"the alpha of the preset {name}", values.get("alpha", 1), _MIN_STRENGTH, 1)
     return values
