@@ -63,6 +63,8 @@ def create_atlas(style_images: Tensor) -> Atlas:
     contrast = functional.avg_pool2d(details.square().mean(1, True), CELL_SIDE, CANDIDATE_STRIDE).sqrt()
     spread, energy = torch.std_mean(functional.unfold(contrast, GRID_SIDE, dilation), 1)
     penalties = constants.SALIENCY_WEIGHT * spread - constants.ENERGY_WEIGHT * energy.minimum(energy.mean(1, True))
+    excess = spread - spread.mean(1, True) - spread.std(1, correction=0, keepdim=True)
+    penalties = penalties + constants.OUTLIER_WEIGHT * excess.relu()
     positions = torch.arange(0.0, side - PATCH_SIDE + 1, CANDIDATE_STRIDE, device=style_images.device)
     origins, color_statistics = torch.cartesian_prod(positions, positions), compute_color_statistics(style_images)
     return Atlas(details, torch.cat(halves, 2).mT, penalties.repeat(1, 2), color_statistics, origins.repeat(2, 1))

@@ -80,6 +80,7 @@ class Atlas:
         # Uneven contrast is an object, such as an eye. Even contrast is brushwork, preferred up to the typical level.
         spread, energy = contrast.std((1, 2), ddof=1), contrast.mean((1, 2))
         penalties = constants.SALIENCY_WEIGHT * spread - constants.ENERGY_WEIGHT * np.minimum(energy, energy.mean())
+        penalties += constants.OUTLIER_WEIGHT * np.maximum(spread - spread.mean() - spread.std(), 0)
         cells = _list_cells(colors)
         descriptors = _describe_patches(np.concatenate([cells, cells[:, :, ::-1]]))
         return descriptors, penalties.reshape(_ORIGIN_COUNT, -1), compute_color_statistics(image, 2)

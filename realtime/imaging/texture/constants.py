@@ -12,6 +12,7 @@ DETAIL_SIGMA = 14.0  # of the blur that is subtracted from the style image
 OPAQUE_RADIUS = 0.72  # the fraction of a disc's radius at which it starts to fade
 STRUCTURE_WEIGHT = 0.6  # of a patch's deviations from its mean color, in its descriptor
 SALIENCY_WEIGHT, ENERGY_WEIGHT = 0.6, 0.45
+OUTLIER_WEIGHT = 4.0  # of the saliency beyond one standard deviation above its mean; not used in the bundled training
 TEMPERATURE = 0.012  # of the softmax over matching costs
 REUSE_COST, REUSE_SIGMA = 0.035, 20.0  # added to the candidates near a patch that is already in use
 GUIDE_GAIN, GUIDE_STD_FLOOR = 1.2, 0.02  # of the color transform from the scene to the style image
