@@ -23,7 +23,7 @@ type AreaKey = Box | None  # an inset in a letterbox bar is a stream of its own;
 class AreaPlan(NamedTuple):
     box: Box
     size: Size  # its inference size
-    sprite_size: Size  # its size in the sprites' pixels, which are those of the network with the fewest
+    sprite_size: Size  # its size in the sprites' pixels, which no style changes, so that a fade keeps them
     regions: dict[RegionKey, Region]  # empty if there is nothing to stylize
     opacity: np.ndarray | float  # of the result over the source
     visibility: np.ndarray | None  # the weights of the statistics; None if no pixel is transparent
@@ -53,11 +53,9 @@ def plan_inference_size(frame_size: Size, settings: RenderSettings) -> Size:
 
 def plan_area_sizes(letterbox: Letterbox, settings: RenderSettings) -> dict[AreaKey, tuple[Box, Size, Size]]:
     """Return each area's box, inference size and `AreaPlan.sprite_size`."""
-    layers, sizes = list_layers(settings), _list_layer_sizes(letterbox.frame_size, settings)
-    short_edges = (
-        min(size) * layer.style.model.manifest.spec.texture_scale for layer, size in zip(layers, sizes, strict=True)
-    )
-    scale, sprite_scale = (side / min(letterbox.frame_size) for side in (min(max(sizes)), min(short_edges)))
+    frame_size = letterbox.frame_size
+    sizes = plan_inference_size(frame_size, settings), compute_inference_size(frame_size, settings.short_edge)
+    scale, sprite_scale = (min(size) / min(frame_size) for size in sizes)
     boxes: dict[AreaKey, Box] = {None: letterbox.active_area} | {inset: inset for inset in letterbox.insets}
     return {key: (box, scale_size(box.size, scale), scale_size(box.size, sprite_scale)) for key, box in boxes.items()}
 

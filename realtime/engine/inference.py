@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from brushcam.core.frame import Size
 from brushcam.engine.areas import AreaPlan
-from brushcam.engine.regions import Region, RegionKey
+from brushcam.engine.regions import Region, RegionKey, stack_mask
 from brushcam.engine.skipping import BOX_MARGIN, can_crop
 from brushcam.engine.temporal import TemporalPlan
 from brushcam.engine.texture import Layers, mix_components
@@ -24,7 +24,6 @@ from brushcam.models.protocol import NoiseSource, PreparedStyle, StepInputs
 from brushcam.styles.color_matching import ColorState, match_colors
 from brushcam.styles.style import Style
 
-_MIN_COVERAGE = np.float32(1e-6)
 _MIN_VISIBILITY = np.float32(1e-4)  # the ratios of the masks also select the styles, so they must survive
 _MAX_PREPARED_STYLES = 8
 
@@ -67,16 +66,17 @@ class RegionRenderer:
         What no step covers is the scene's image.
         """
         next_state, operations, update = InferenceState(), area.operations, plan.partial_update
-        results = [scene.image, _create_gate(area.size)] if area.has_gate else [scene.image]
+        results = [scene.image] + [np.zeros((*compute_gate_size(area.size)[::-1], 3), np.uint8)] * area.has_gate
         is_measuring = not update or update.is_whole
-        coverage: np.ndarray | np.float32 = _MIN_COVERAGE
-        for index, group in enumerate(_group_regions(area.regions)):
+        base_masks: list[np.ndarray] = []
+        gate_masks: list[np.ndarray] = []  # only of regions with a layer, since the others already dilute the layer
+        for group in _group_regions(area.regions):
             model, keys = next(iter(group.values())).style.model, tuple(group)
             masks = [region.mask for region in group.values() if region.mask is not None]
             mask = reduce(np.add, masks) if masks else None
-            coverage = coverage if mask is None else coverage + mask
-            weights = mask / coverage if index and mask is not None else 1.0
             inputs = self._create_inputs(scene, area, group, plan, state, next_state)
+            weights = stack_mask(base_masks, mask)
+            gate_weights = 0 if inputs.layer is None else stack_mask(gate_masks, mask)
             boxes = [Box.from_size(area.size)] if is_measuring or not update else update.boxes
             is_croppable = operations is HOST_OPERATIONS and inputs.image is scene.image and can_crop(model, area.size)
             if mask is not None and is_croppable:
@@ -90,11 +90,10 @@ class RegionRenderer:
                 base = operations.upload_array(outputs.image)
                 base = operations.restore_size(base, cropped.image, scene.image if is_whole else cropped.image)
                 results[0] = _paste_image(base, results[0], box, weights, operations)
-                if area.has_gate:
+                if inputs.layer is not None and outputs.gate is not None:
                     gate_box = box.rescale(area.size, get_size(results[1]))
-                    gate = _create_gate(box.size) if outputs.gate is None else operations.upload_array(outputs.gate)
-                    gate = operations.resize_image(gate, gate_box.size)
-                    results[1] = _paste_image(gate, results[1], gate_box, weights, operations)
+                    gate = operations.resize_image(operations.upload_array(outputs.gate), gate_box.size)
+                    results[1] = _paste_image(gate, results[1], gate_box, gate_weights, operations)
         if update:  # the parts that are skipped would not follow a change of the statistics
             next_state = replace(state, measured_statistics=state.measured_statistics | next_state.measured_statistics)
         return tuple(results), next_state
@@ -129,10 +128,6 @@ class RegionRenderer:
         layer = mix_components(scene.layers, first, area.texture)
         layer = None if layer is None else resize_image(layer, get_size(image))
         return StepInputs(image, style, noise, masks, statistics, update_rate, first.strength, first.match_color, layer)
-
-
-def _create_gate(size: Size) -> np.ndarray:
-    return np.zeros((*compute_gate_size(size)[::-1], 3), np.uint8)
 
 
 def _paste_image(image: Pixels, background: Pixels, box: Box, weights: Weight, operations: PixelOperations) -> Pixels:

@@ -75,8 +75,9 @@ class FrameProcessor:
         self, canvas: Canvas, key: AreaKey, plan: AreaPlan, settings: RenderSettings, seconds: float, state: AreaState
     ) -> tuple[_SmoothedArea | None, AreaState]:
         operations, is_on_host = plan.operations, plan.operations is HOST_OPERATIONS
-        preview = canvas.read_preview(plan.box, compute_preview_size(plan.size))
-        track_sprites = partial(track_area, create_thumbnail(preview, plan.size), plan.sprite_size, settings, seconds)
+        preview = canvas.read_preview(plan.box, compute_preview_size(plan.sprite_size))
+        thumbnail = create_thumbnail(preview, plan.sprite_size)
+        track_sprites = partial(track_area, thumbnail, plan.sprite_size, settings, seconds)
         if not plan.regions:
             return None, AreaState(track_sprites(state.track))
         # The sprites take about as long as the dense flow, and neither keeps two cores busy.
@@ -147,10 +148,11 @@ def _smooth_images(
 def _restore_size_with_texture(base: Pixels, area: _SmoothedArea) -> Pixels:
     plan, operations, gate, gain = area.plan, area.plan.operations, area.images[1], area.exposure.gain
     layer = mix_regions(area.layers, plan, area.state.inference.colors)
-    if plan.box.size <= plan.size:
+    if plan.box.size <= plan.sprite_size:
         image = operations.add_texture(base, gate, layer, gain, 0, False)
         return operations.restore_size(image, area.reduced, area.source)
     # The whole layer is added with a gate of at least `MIN_FINE_GATE`, so its coarser bands are first taken out again.
-    base = operations.add_texture(base, gate, resize_image(layer, plan.size), gain, MIN_FINE_GATE, True)
+    coarse_layer = resize_image(resize_image(layer, plan.sprite_size), plan.size)
+    base = operations.add_texture(base, gate, coarse_layer, gain, MIN_FINE_GATE, True)
     image = operations.restore_size(base, area.reduced, area.source)
     return operations.add_texture(image, gate, layer, gain, MIN_FINE_GATE, False)

@@ -13,6 +13,7 @@ from brushcam.styles.settings import RenderSettings
 from brushcam.styles.style import Style
 
 MIN_OPAQUE_STRENGTH = 0.15  # below this the output also fades to the source, which a network cannot copy exactly
+_MIN_COVERAGE = np.float32(1e-6)
 
 type RegionKey = tuple[int, str]  # a region's index and the model's id; statistics carry over by this key
 
@@ -90,6 +91,14 @@ def plan_regions(
         return regions, opacities[0]
     weighted_masks = [mask * opacity for mask, opacity in zip(layer_masks, opacities, strict=True) if opacity]
     return regions, sum(weighted_masks[1:], weighted_masks[0])
+
+
+def stack_mask(masks: list[np.ndarray], mask: np.ndarray | None) -> np.ndarray | float:
+    """Append `mask` to `masks`, and return the weight of its image over the blend of theirs."""
+    if mask is None:
+        return 1.0
+    masks.append(mask)
+    return mask / sum(masks, _MIN_COVERAGE) if len(masks) > 1 else 1.0
 
 
 def _list_region_styles(settings: RenderSettings) -> Sequence[Style]:

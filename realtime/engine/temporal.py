@@ -94,13 +94,13 @@ class TemporalSmoother:
         """
         if not (smoothing := area.smoothing):
             return TemporalPlan(), None
-        thumbnail, preview = create_thumbnail(preview, area.size), cv2.GaussianBlur(preview, (3, 3), 0)
+        thumbnail, preview = create_thumbnail(preview, area.sprite_size), cv2.GaussianBlur(preview, (3, 3), 0)
         texture = area.texture if area.has_gate else None
         summaries = {key: _summarize_region(region, texture) for key, region in area.regions.items()}
         next_state = TemporalState(area.size, thumbnail, summaries, preview)
-        if state is None or state.size != area.size:
+        if state is None or state.size != area.size or state.thumbnail.shape != thumbnail.shape:
             return TemporalPlan(), next_state
-        motion = self._get_estimator(area.size).estimate_motion(state.thumbnail, thumbnail)
+        motion = self._get_estimator(thumbnail.shape).estimate_motion(state.thumbnail, thumbnail)
         if motion.is_cut:
             return TemporalPlan(), next_state
 

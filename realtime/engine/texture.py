@@ -1,14 +1,13 @@
 """The texture layers of one area's regions: as the network takes them, and as they are added to its output."""
 
 from collections.abc import Mapping
-from functools import reduce
 
 import cv2
 import numpy as np
 
 from brushcam.core.frame import Size
 from brushcam.engine.areas import AreaPlan
-from brushcam.engine.regions import Region, RegionKey
+from brushcam.engine.regions import Region, RegionKey, stack_mask
 from brushcam.imaging.boxes import blend_by_mask
 from brushcam.imaging.color import COLOR_STATISTICS_SIZE, compute_color_mapping, convert_moments_to_statistics
 from brushcam.imaging.resize import resize_image
@@ -62,12 +61,11 @@ def mix_components(
 
 def mix_regions(layers: Layers, area: AreaPlan, colors: Mapping[RegionKey, ColorState]) -> np.ndarray:
     """Return the layer of the whole area. `layers` is not empty."""
-    images = [mix_components(layers, region, area.texture, colors.get(key)) for key, region in area.regions.items()]
-    shape = next(iter(layers.values())).shape
-    result, *others = (np.full(shape, NEUTRAL_LEVEL, np.uint8) if image is None else image for image in images)
-    masks = [region.mask for region in area.regions.values() if region.mask is not None]
-    for index, image in enumerate(others, 1):
-        result = blend_by_mask(image, result, masks[index] / (reduce(np.add, masks[: index + 1]) + np.float32(1e-6)))
+    result, masks = next(iter(layers.values())), list[np.ndarray]()
+    for key, region in area.regions.items():
+        layer = mix_components(layers, region, area.texture, colors.get(key))
+        layer = np.full_like(result, NEUTRAL_LEVEL) if layer is None else layer
+        result = blend_by_mask(layer, result, stack_mask(masks, region.mask))
     return result
 
 

@@ -55,7 +55,9 @@ class StyleTransfer(nn.Module):
         if len(vectors) not in (1, count):
             raise InvalidArgumentError(f"style must have 1 image or {count}, like content, not {len(vectors)}", "style")
         if strength < 1:
-            vectors = torch.lerp(self.module.compute_identity_vector().to(images), vectors, strength)
+            vectors = torch.lerp(
+                self.module.compute_identity_vector().to(images), vectors, spec.ease_strength(strength)
+            )
         bottom, right = compute_padding((height, width), spec.stride, spec.min_side)
         padded = functional.pad(images, (0, right, 0, bottom), "replicate")
         noise_field = torch.tensor(NoiseTransform().sample_field(*padded.shape[2:])).permute(2, 0, 1).to(images)

@@ -26,9 +26,9 @@ class CameraTracker:
         """Return a state from which a `Stylizer` continues with its strokes where the whole stream has them."""
         canvas, areas = create_canvas(frame, state.letterbox), {}
         elapsed_seconds = compute_elapsed_seconds(frame, state.timestamp)
-        for key, (box, size, sprite_size) in plan_area_sizes(canvas.letterbox, settings).items():
+        for key, (box, _, size) in plan_area_sizes(canvas.letterbox, settings).items():
             thumbnail = create_thumbnail(canvas.read_preview(box, compute_preview_size(size)), size)
-            track = track_area(thumbnail, sprite_size, settings, elapsed_seconds, state.get_area(key).track)
+            track = track_area(thumbnail, size, settings, elapsed_seconds, state.get_area(key).track)
             areas[key] = AreaState(track)
         return StreamState(float(frame.timestamp), canvas.letterbox, areas)
 
@@ -38,12 +38,7 @@ def track_area(
 ) -> Track:
     """`size` is the area's in the sprites' pixels."""
     scene = SceneColors(thumbnail, size)
-    if (
-        previous
-        and previous.size == size
-        and previous.thumbnail.shape == thumbnail.shape
-        and settings.temporal_smoothing
-    ):
+    if previous and previous.size == size and settings.temporal_smoothing:
         zoom = np.divide(get_size(thumbnail), size).astype(np.float32)
         previous_gray, gray = (cv2.cvtColor(image, cv2.COLOR_RGB2GRAY) for image in (previous.thumbnail, thumbnail))
         shifts, camera = track_points(previous_gray, gray, previous.sprites.centers * zoom)

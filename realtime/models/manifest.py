@@ -60,8 +60,8 @@ class Manifest:
     style_images: Mapping[str, Part] = field(default_factory=dict)
 
     def interpolate_style(self, vector: np.ndarray, strength: float) -> np.ndarray:
-        """Return the vector that is `strength` (0..1) of the way from the identity vector to `vector`."""
-        return self.identity_vector + np.float32(strength) * (vector - self.identity_vector)
+        """Return the vector for a `strength` in 0..1, from the identity vector to `vector`."""
+        return self.identity_vector + np.float32(self.spec.ease_strength(strength)) * (vector - self.identity_vector)
 
     def get_graph(self, name: str) -> Part:
         """Raises `BrushcamError` if the model has no graph `name`."""

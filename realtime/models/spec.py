@@ -21,10 +21,9 @@ class ModelSpec:
     default_short_edge: int = 720  # the largest inference size that is chosen by default
     has_texture_layer: bool = False  # the step also takes a layer, and returns a base image and a gate
 
-    @property
-    def texture_scale(self) -> float:
-        """The size at which the network sees the layer, over the inference size. Refinement doubles the stride."""
-        return ModelSpec.stride / self.stride
+    def ease_strength(self, strength: float) -> float:
+        """Return a style's weight against the identity vector. With a layer, the last tenth would be a third of it."""
+        return 1 - (1 - strength) ** 1.6 if self.has_texture_layer else strength
 
     @property
     def step_input_names(self) -> tuple[str, ...]:

@@ -18,7 +18,7 @@ from brushcam.models.vectors import IDENTITY_NAME
 NO_STYLE = IDENTITY_NAME
 STYLE_IMAGE_SIDE = 512
 _BLANK_TOLERANCE = 12  # 8-bit levels from the median color
-_STRENGTH_BY_BLANK_FRACTION = (0.5, 0.9, 1.0), (1.0, 0.92, 0.8)
+_STRENGTH_BY_BLANK_FRACTION = (0.5, 0.9), (1.0, 0.8)
 
 
 @dataclass(frozen=True, eq=False)

@@ -43,7 +43,7 @@ def test_every_table_is_printed_and_the_frame_rates_are_plotted():
     assert [row["stylizer"] for row in speed] == ["brushcam", "brushcam --precision fp32", "brushcam's network alone"]
     for row in speed:
         assert float(row["times_slower"]) == pytest.approx(float(speed[0]["fps"]) / float(row["fps"]), abs=0.006)
-    assert list(stages) == ["frame", "network_ms", "motion_ms", "blend_ms", "enlarging_ms", "other_ms"]
+    assert list(stages) == ["frame", "motion_ms", "layer_ms", "network_ms", "blend_ms", "compose_ms", "other_ms"]
     assert float(stages["network_ms"]) > 0
     assert float(commands["peak_mb"]) > 20
     assert (published["machine"], published["512_cached"]) == ("Pascal Titan X", "0.065")

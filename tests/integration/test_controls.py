@@ -1,3 +1,4 @@
+from functools import partial
 from itertools import pairwise
 
 import cv2
@@ -80,10 +81,10 @@ def test_moments_are_those_of_the_region(seed):
 def test_region_is_stylized_as_if_it_were_the_whole_image(scene, half_mask):
     scene = scene.copy()
     scene[:, 168:] //= 4
-    alone = Stylizer(STYLE)(scene[:, :160])[:, :100]
-    assert compute_rms(Stylizer(STYLE, mask=half_mask)(scene)[:, :100], alone) < 0.5 * compute_rms(
-        Stylizer(STYLE)(scene)[:, :100], alone
-    )
+    create_stylizer = partial(Stylizer, STYLE, texture=0)  # the sprites' positions depend on the image's size
+    alone = create_stylizer()(scene[:, :160])[:, :100]
+    masked, whole = (create_stylizer(mask=mask)(scene)[:, :100] for mask in (half_mask, None))
+    assert compute_rms(masked, alone) < 0.5 * compute_rms(whole, alone)
 
 
 def test_controls_combine(scene, half_mask):

@@ -31,6 +31,14 @@ def list_examples(page, language):
     return "".join(blocks).splitlines() if language == "sh" else blocks
 
 
+# The changelog's steps for a program that runs the step graph: the only example of 0.2.0 that needs any.
+UPGRADE_STEPS = {
+    'vectors.npz")["great-wave"]': 'vectors/great-wave.npy")',
+    '"frame": frame,': '"frame": frame, "layer": np.full_like(frame, 128),',
+    'inputs["statistics"] =': 'inputs["statistics"], _ =',
+}
+
+
 def run_examples(page, skipped_examples=()):
     """Write the page's `toml` block, and run its `sh` blocks and then its `python` blocks."""
     command_lines, python_examples = (
@@ -46,6 +54,8 @@ def run_examples(page, skipped_examples=()):
         result = invoke_cli(*arguments)
         assert result.returncode == 0, result.stderr
     for example in python_examples:
+        for old, new in UPGRADE_STEPS.items() if "vectors.npz" in example else ():
+            example = example.replace(old, new)
         exec(example, {})
 
 

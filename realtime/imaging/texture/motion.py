@@ -1,5 +1,7 @@
 """How sprites move: one Lucas-Kanade window for each, which sees motion in texture too faint for the dense flow."""
 
+from functools import partial
+
 import cv2
 import numpy as np
 
@@ -15,6 +17,7 @@ _MAX_INLIER_DISTANCE = 0.15
 _MIN_TEXTURE = 1e-5  # the smaller eigenvalue of a window's gradients, as OpenCV scales it
 _MIN_INLIER_FRACTION, _MAX_STATIC_FRACTION = 0.5, 0.3
 _MIN_INLIER_WIDTH = 0.6  # of the frame; less may be one person before a plain wall
+_MAX_CAMERA_ERROR_RATIO = 0.95  # against no motion
 _MAX_ERROR_RATIO, _MIN_ERROR_GAIN = 0.75, 0.12  # of a point's own shift against the camera's; the second is in levels
 
 
@@ -34,16 +37,15 @@ def track_points(previous: np.ndarray, current: np.ndarray, points: np.ndarray) 
     is_found = status[:, 0] > 0
     camera = _estimate_camera(inside[is_found], moved[is_found], current.shape[1])
     shifts = (cv2.transform(points[None] - 0.5, camera - np.eye(2, 3))[0]).astype(np.float32)
-    # A point leaves the camera's motion only if its own explains the image clearly better, so noise moves nothing.
+    # Motion counts only if it explains the image clearly better, so noise moves nothing.
+    measure_errors = partial(_measure_errors, previous, current, inside)
+    errors = measure_errors(shifts)
+    if shifts.any() and errors.sum() > _MAX_CAMERA_ERROR_RATIO * (static_errors := measure_errors(0 * shifts)).sum():
+        shifts, camera, errors = 0 * shifts, np.eye(2, 3), static_errors
     own_shifts = moved - inside
-    indices = np.flatnonzero(is_found & (np.abs(own_shifts - shifts).max(1) > _MIN_SHIFT))
-    if indices.size:
-        own_error, error = (
-            _measure_errors(previous, current, inside[indices], x[indices]) for x in (own_shifts, shifts)
-        )
-        indices = indices[own_error < np.minimum(_MAX_ERROR_RATIO * error, error - _MIN_ERROR_GAIN)]
-        shifts[indices] = own_shifts[indices]
-    return shifts, camera
+    is_own = is_found & (np.abs(own_shifts - shifts).max(1) > _MIN_SHIFT)
+    is_own &= measure_errors(own_shifts) < np.minimum(_MAX_ERROR_RATIO * errors, errors - _MIN_ERROR_GAIN)
+    return np.where(is_own[:, None], own_shifts, shifts), camera
 
 
 def _estimate_camera(points: np.ndarray, moved: np.ndarray, width: int) -> np.ndarray:

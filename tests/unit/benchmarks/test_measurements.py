@@ -26,7 +26,7 @@ def test_stage_table_reports_the_engine_timers(monkeypatch):
     stylizer.model.run_step = run_slow_step
     monkeypatch.setattr("time.perf_counter", lambda: clock.seconds)
     row = measure_stages(stylizer, (96, 64), 1, None)
-    assert row == {"network_ms": 250, "motion_ms": 0, "blend_ms": 0, "enlarging_ms": 0, "other_ms": 0}
+    assert row == {"network_ms": 250, "motion_ms": 0, "blend_ms": 0, "layer_ms": 0, "compose_ms": 0, "other_ms": 0}
     assert len(stylizer.processor.stage_seconds) == 5  # reading a stage that the engine lacks would add an entry
 
 

@@ -117,8 +117,9 @@ POINTS = (np.indices((10, 6)).reshape(2, -1).T * 15 + 10).astype(np.float32)
 
 
 def test_sensor_noise_and_brightness_move_no_point():
-    wall, generator = draw_mottling((96, 160), 2, 3), np.random.default_rng(0)
-    previous, current = (cv2.add(wall, generator.normal(level, 0.4, wall.shape), dtype=cv2.CV_8U) for level in (0, 2))
+    wall, generator = draw_mottling((384, 640), 8, 3), np.random.default_rng(0)
+    frames = (cv2.add(wall, generator.normal(level, 5, wall.shape), dtype=cv2.CV_8U) for level in (0, 2))
+    previous, current = map(create_thumbnail, frames)
     assert not track_points(previous, current, POINTS)[0].any()
 
 
