@@ -17,8 +17,8 @@ _MAX_INLIER_DISTANCE = 0.15
 _MIN_TEXTURE = 1e-5  # the smaller eigenvalue of a window's gradients, as OpenCV scales it
 _MIN_INLIER_FRACTION, _MAX_STATIC_FRACTION = 0.5, 0.3
 _MIN_INLIER_WIDTH = 0.6  # of the frame; less may be one person before a plain wall
-_MAX_CAMERA_ERROR_RATIO = 0.95  # against no motion
-_MAX_ERROR_RATIO, _MIN_ERROR_GAIN = 0.75, 0.12  # of a point's own shift against the camera's; the second is in levels
+_VOTE_RATIO, _MIN_MAJORITY = 0.9, 4  # the points that the camera's motion suits must outnumber those that it does not
+_MAX_ERROR_RATIO, _MIN_ERROR_GAIN = 0.75, 0.35  # of a point's own shift against the camera's; the second is in levels
 
 
 def track_points(previous: np.ndarray, current: np.ndarray, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -40,8 +40,10 @@ def track_points(previous: np.ndarray, current: np.ndarray, points: np.ndarray) 
     # Motion counts only if it explains the image clearly better, so noise moves nothing.
     measure_errors = partial(_measure_errors, previous, current, inside)
     errors = measure_errors(shifts)
-    if shifts.any() and errors.sum() > _MAX_CAMERA_ERROR_RATIO * (static_errors := measure_errors(0 * shifts)).sum():
-        shifts, camera, errors = 0 * shifts, np.eye(2, 3), static_errors
+    if shifts.any():
+        static_errors = measure_errors(0 * shifts)
+        if (errors < _VOTE_RATIO * static_errors).sum() <= _MIN_MAJORITY * (static_errors < _VOTE_RATIO * errors).sum():
+            shifts, camera, errors = 0 * shifts, np.eye(2, 3), static_errors
     own_shifts = moved - inside
     is_own = is_found & (np.abs(own_shifts - shifts).max(1) > _MIN_SHIFT)
     is_own &= measure_errors(own_shifts) < np.minimum(_MAX_ERROR_RATIO * errors, errors - _MIN_ERROR_GAIN)
