@@ -13,10 +13,11 @@ import numpy as np
 import torch
 
 from brushcam.models.directory import DEFAULT_MODEL
-from brushcam.models.vectors import Part
+from brushcam.models.vectors import Part, encode_style_image
 from brushcam.networks.fast.module import FastModule
 from brushcam.networks.loading import load_weights
 from brushcam.networks.refinement import RefinementNetwork
+from brushcam.training.data.sources import create_atlas_image
 from brushcam.training.loop import Recipe, TrainingLoop, use_seed
 from brushcam.training.loss_weights import TUNING_WEIGHTS, Emphasis, apply_emphasis
 from brushcam.training.options import TrainingOptions, compute_decay
@@ -25,6 +26,8 @@ from brushcam.training.recipes.builtin_styles import BuiltinStylesRecipe
 from brushcam.training.recipes.refinement import REFINEMENT_WEIGHTS, RefinementRecipe
 
 _STYLE_NAME = "tuned"
+# At the built-in styles' quality, a fine grain can lose more to JPEG than tuning gains.
+_JPEG_QUALITY = 100
 _WARMUP_STEP_COUNT = 10
 _REFINEMENT_FRACTION = 0.4  # of the budget
 _VALIDATION_INTERVAL, _VALIDATION_BATCH_COUNT = 50, 2
@@ -96,8 +99,8 @@ class StyleTuner:
         plan = budget.plan_steps("Tuning", 1 - _REFINEMENT_FRACTION * with_refinement)
         gain = train_to_best(self.recipe, self._weights, plan, self._seed)
         network = self._train_refinement(budget) if with_refinement and not budget.is_stopped else None
-        module = self.recipe.export_module()
-        return TuningResult(module.builtin_vectors[_STYLE_NAME], module.style_images[_STYLE_NAME], gain, network)
+        style_image = encode_style_image(create_atlas_image(self._style_image), _JPEG_QUALITY)
+        return TuningResult(self.recipe.export_module().builtin_vectors[_STYLE_NAME], style_image, gain, network)
 
     def _train_refinement(self, budget: TuningBudget) -> RefinementNetwork | None:
         recipe = RefinementRecipe(self.recipe, self._style_image)

@@ -82,9 +82,9 @@ def serialize_styles(
     return contents
 
 
-def encode_style_image(image: np.ndarray) -> bytes:
+def encode_style_image(image: np.ndarray, quality: int = _JPEG_QUALITY) -> bytes:
     """`image` is square uint8 RGB, of at most `MAX_STYLE_IMAGE_SIDE`."""
-    Image.fromarray(image).save(buffer := io.BytesIO(), "JPEG", quality=_JPEG_QUALITY, subsampling=0, optimize=True)
+    Image.fromarray(image).save(buffer := io.BytesIO(), "JPEG", quality=quality, subsampling=0, optimize=True)
     return buffer.getvalue()
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 from cli_runner import invoke_cli
-from helpers import assert_rejected, compute_rms, create_clip, start_cli
+from helpers import assert_rejected, compute_rms, create_clip
 from PIL import Image
 
 from brushcam import Stylizer
@@ -23,7 +23,7 @@ from brushcam.networks.refinement import RefinementNetwork
 from brushcam.styles.style import prepare_style_image
 from brushcam.training.data.tensors import convert_to_batch
 from brushcam.training.data.tuning_images import list_tuning_contents, read_installed_image
-from brushcam.training.loop import Recipe
+from brushcam.training.loop import Recipe, TrainingLoop
 from brushcam.training.optimizer import OptimizerSettings
 from brushcam.training.recipes.fast_base import DEVICE_DEFAULTS
 from brushcam.training.tuning import StyleTuner, TuningBudget, train_to_best
@@ -64,7 +64,7 @@ def test_tune_on_a_clip_writes_a_style_that_blends(style_path, scene, tmp_path):
     assert (REFINEMENT_GRAPH in manifest.graphs) == report["revision"]
     assert report["steps"] == 3 and (report["gain"] > 0) == report["improved"] and "3 steps lowered" in result.stderr
     stored = decode_style_image(manifest.style_images["tuned"], "test")
-    assert compute_rms(stored, prepare_style_image(np.array(Image.open(style_path)))) < 4
+    assert compute_rms(stored, prepare_style_image(np.array(Image.open(style_path)))) < 1
     tuned, builtin, blended = (
         Stylizer(style)(scene) for style in ("my painting.brush", "udnie", ["my painting.brush", "udnie"])
     )
@@ -100,6 +100,7 @@ def test_tuning_approaches_the_style_and_refinement_adds_texture(scene):
         return sum(style_loss.compare_moments(taps, tuner.recipe.targets.features.moments, torch.zeros(1)).values())
 
     assert measure_distance("tuned.brush") < measure_distance(style_image)
+    assert compute_rms(decode_style_image(atlas_image, "test"), style_image) < 0.5
     tuned = Stylizer("tuned.brush", device="cpu")
     assert tuned.style.model is tuned.model and tuned.running_on.endswith("int8")
     on_other_model = Stylizer("tuned.brush", model=Path(__file__).parents[1] / "files/version-1-model", device="cpu")
@@ -140,11 +141,18 @@ def test_best_state_is_kept_instead_of_the_last():
     assert recipe.weight.item() == pytest.approx(0.3, abs=0.07)
 
 
-def test_interrupted_tune_writes_a_file_that_runs(style_path, scene):
-    process = start_cli("tune", style_path, "-o", "early", "--json")
-    assert any("Ctrl-C" in line for line in process.stderr)
-    process.send_signal(signal.SIGINT)
-    assert json.loads(process.communicate(timeout=240)[0])["stopped_early"] and process.returncode == 0
+def test_interrupted_tune_writes_a_file_that_runs(style_path, scene, monkeypatch):
+    run_step = TrainingLoop.run_step
+
+    def run_interrupted_step(*arguments):
+        signal.raise_signal(signal.SIGINT)
+        return run_step(*arguments)
+
+    monkeypatch.setattr(TrainingLoop, "run_step", run_interrupted_step)
+    result = invoke_cli("tune", style_path, "-o", "early", "--json")
+    assert result.returncode == 0 and "Ctrl-C" in result.stderr, result.stderr
+    report = json.loads(result.stdout)
+    assert report["stopped_early"] and report["steps"] == 1
     untuned = Stylizer(style_path)(scene)
     assert compute_rms(Stylizer("early")(scene), untuned) < 0.5 * compute_rms(untuned, scene)
 
