@@ -1,3 +1,5 @@
+import gc
+import logging
 import os
 import shutil
 import subprocess
@@ -15,6 +17,7 @@ from PIL import Image
 from brushcam import Stylizer, stylize_video
 from brushcam.imaging.scene import draw_scene
 from brushcam.masks import model_file
+from brushcam.styles.style import prepare_style_image
 
 # torch imports Triton if it can. That crashes once a window has loaded Mesa, since each has its own LLVM.
 sys.modules["triton"] = None
@@ -24,7 +27,7 @@ settings.load_profile("quick")
 
 
 # Longest first, so that no worker is left alone with one of them at the end.
-SLOW_MODULES = "training tuning studio workers export device_path paper docs bench segments resume window".split()
+SLOW_MODULES = "training studio tuning stylizer bench workers segments docs export video_output paper resume".split()
 
 
 def pytest_configure(config):
@@ -37,6 +40,16 @@ def pytest_configure(config):
 def pytest_collection_modifyitems(items):
     ranks = {f"test_{name}": rank for rank, name in enumerate(SLOW_MODULES)}
     items.sort(key=lambda item: ranks.get(item.path.stem, len(ranks)))
+
+
+def pytest_collection_finish():
+    gc.freeze()  # otherwise every full collection traverses the imported libraries
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_call():
+    """With pytest's capture handlers on this logger, torch records a stack trace for each symbolic expression."""
+    logging.getLogger("torch.__trace").handlers.clear()
 
 
 @pytest.fixture(autouse=True)
@@ -57,6 +70,12 @@ def scene():
 def style_path(tmp_path):
     Image.fromarray(draw_scene(3.0, (200, 160))[..., ::-1]).save(path := tmp_path / "painting.png")
     return path
+
+
+@pytest.fixture
+def small_style_images(monkeypatch):
+    """Style images are encoded at 128x128, because VGG takes seconds for each at the full size."""
+    monkeypatch.setattr(prepare_style_image, "__defaults__", (128,))
 
 
 @pytest.fixture

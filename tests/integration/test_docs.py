@@ -134,7 +134,7 @@ def test_examples_of_the_previous_release_run(page):
     """An unchanged example runs in its page's own test, and here only if it creates the input of another."""
     shutil.copytree(resolve_model_directory(DEFAULT_MODEL), "model")
     unchanged = {*list_examples(page, "sh"), *list_examples(page, "python")} - list_changed_examples(page)
-    run_examples(page, {example for example in unchanged if not re.search("--save-preset|brushcam export", example)})
+    run_examples(page, {example for example in unchanged if "--save-preset" not in example})
 
 
 @pytest.mark.parametrize("directory", [ROOT / "docs", RELEASED_DOCS], ids=lambda directory: directory.name)

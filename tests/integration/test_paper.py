@@ -22,10 +22,9 @@ from brushcam.models.directory import resolve_model_directory
 from brushcam.networks.loading import load_weights
 from brushcam.networks.paper.network import PaperNetwork, Variant
 from brushcam.networks.paper.norms import ACTIVATIONS
-from brushcam.styles.style import prepare_style_image
 
 FRAME = draw_scene(1.0, (160, 96))
-STYLE_SIDE = 128
+STYLE_SIDE = 128  # as in `small_style_images`
 STYLE_IMAGES = [np.roll(draw_scene(index, (STYLE_SIDE,) * 2), index, 2) // index + 30 * (index - 1) for index in (1, 2)]
 
 
@@ -49,12 +48,6 @@ def stylizer(shared_stylizer, small_style_images):
     shared_stylizer.reset()
     shared_stylizer.alpha, shared_stylizer.match_color, shared_stylizer.style = 1, False, STYLE_IMAGES[0]
     return shared_stylizer
-
-
-@pytest.fixture
-def small_style_images(monkeypatch):
-    """VGG takes seconds for each style image at the full size."""
-    monkeypatch.setattr(prepare_style_image, "__defaults__", (STYLE_SIDE,))
 
 
 def encode_image(network, image):
@@ -145,6 +138,7 @@ def test_half_precision_stays_close_even_on_a_flat_frame(stylizer, precision):
         assert cv2.PSNR(half(frame), stylizer(frame)) > 30
 
 
+@pytest.mark.usefixtures("small_style_images")
 def test_its_export_runs_on_onnx_with_every_control():
     assert_rejected(invoke_cli("demo", "--model", "paper", "--backend", "onnx"), "brushcam export")
     shutil.copytree(resolve_model_directory("fast"), "model")  # whose int8 graph must not outlive it

@@ -79,13 +79,12 @@ def test_sessions_with_fixed_shapes_give_the_same_stream(scene):
         assert cv2.PSNR(fixed(frame), general(frame)) > 60  # constant shapes allow other fusions
 
 
-@pytest.mark.parametrize("backend", ["onnx", "torch"])
-def test_fp16_does_not_overflow_on_a_flat_4k_frame(backend):
+def test_fp16_does_not_overflow_on_a_flat_4k_frame():
     frame = np.full((2160, 3840, 3), 255, np.uint8)
-    half, full = (
-        Stylizer(STYLE, size=2160, device="cpu", backend=backend, precision=precision) for precision in ("fp16", "fp32")
-    )
-    assert cv2.PSNR(half(frame), full(frame)) > 35
+    expected = Stylizer(STYLE, size=2160, device="cpu", precision="fp32")(frame)
+    for backend in ("onnx", "torch"):
+        actual = Stylizer(STYLE, size=2160, device="cpu", backend=backend, precision="fp16")(frame)
+        assert cv2.PSNR(actual, expected) > 35, backend
 
 
 def test_default_path_imports_no_torch_and_disables_telemetry(style_path):

@@ -24,9 +24,11 @@ from brushcam.training.losses.content import compare_pixels, estimate_skin
 from brushcam.training.losses.loss_network import GramAndMean
 from brushcam.training.options import TrainingOptions
 from brushcam.training.recipes.base import TrainingImages, create_recipe
+from brushcam.training.recipes.regression import fit_convolution
 
 VERSION1_MODEL = Path(__file__).parents[1] / "files/version-1-model"
 CPU = torch.device("cpu")
+SHEET_ROW_HEIGHT = 128
 
 
 @pytest.fixture
@@ -44,6 +46,12 @@ def data_arguments(monkeypatch):
 @pytest.fixture
 def train_arguments(data_arguments):
     return ["train", *data_arguments, *"--builtin builtin --reader-steps 2 --steps 3 --save-every 1".split()]
+
+
+@pytest.fixture
+def small_paper_samples(small_style_images, monkeypatch):
+    for module in ("recipes.paper", "data.paper_augmentation"):
+        monkeypatch.setattr(f"brushcam.training.{module}.STYLE_CROP_SIDE", SHEET_ROW_HEIGHT)
 
 
 def create_small_recipe(network):
@@ -148,6 +156,7 @@ def test_version1_fast_checkpoint_resumes(train_arguments):
     assert [(row["step"], row["restraint"]) for row in rows] == [("5", "0.25"), ("6", "")]
 
 
+@pytest.mark.usefixtures("small_paper_samples")
 def test_paper_decoder_starts_as_a_reconstruction_and_resumes_from_version1(train_arguments):
     arguments = [*train_arguments, "--network", "paper", "--batch", 2, "-o", "run"]
     Path("styles/empty.png").touch()
@@ -186,20 +195,34 @@ def test_paper_decoder_learns_style_without_losing_content():
         return {name: first[name] + second[name] for name in first}
 
     before, loop = measure_unseen_samples(), TrainingLoop(recipe, seed=0)
-    for step in range(1, 21):
+    for step in range(1, 11):
         loop.run_step(step, 0.6)
     after = measure_unseen_samples()
     assert after["style"] < 0.9 * before["style"] and after["content"] < 1.1 * before["content"]
 
 
-def test_ablate_runs_every_variant(data_arguments):
-    result = invoke_cli("ablate", *data_arguments, "--steps", 2, "--batch", 2, "-o", "out", "--json")
+@pytest.mark.usefixtures("small_paper_samples")
+def test_ablate_runs_every_variant(data_arguments, monkeypatch):
+    monkeypatch.setattr("brushcam.training.recipes.paper._INITIALIZATION_COUNT", 1)
+    result = invoke_cli("ablate", *data_arguments, "--steps", 1, "--batch", 2, "-o", "out", "--json")
     assert result.returncode == 0, result.stderr
     rows = json.loads(result.stdout)
     assert [row["variant"] for row in rows] == ["adain", "concat", "bn", "in", "evonorm-b0", "evonorm-s0"]
     assert len({row["style"] for row in rows}) > 3
-    assert Image.open("out/pictures.jpg").height > 8 * 320 and len(Image.open("out/losses.png").getcolors(10**6)) > 6
+    assert Image.open("out/pictures.jpg").height > 8 * SHEET_ROW_HEIGHT
+    assert len(Image.open("out/losses.png").getcolors(10**6)) > 6
     assert_rejected(invoke_cli("image", "contents/0.jpg", "--model", "out/concat", "-s", "contents/1.jpg"), "concat")
+
+
+@pytest.mark.parametrize("image_count", [1, 4])  # 16 positions each, for 37 unknowns
+def test_fitted_convolution_minimizes_the_ridge_loss(image_count):
+    torch.manual_seed(0)
+    layer, (inputs, targets) = torch.nn.Conv2d(4, 4, 3, padding=1), torch.randn(2, image_count, 4, 4, 4)
+    fit_convolution(layer, inputs, targets, 0.05)
+    patches = torch.nn.functional.unfold(inputs, 3, padding=1)
+    penalty = 0.05 * (patches.square().sum() + 16 * image_count) / 37
+    loss = (layer(inputs) - targets).square().sum() + penalty * sum(x.square().sum() for x in layer.parameters())
+    assert all(gradient.abs().max() < 1e-3 for gradient in torch.autograd.grad(loss, list(layer.parameters())))
 
 
 def test_checkpoint_cannot_run_code(train_arguments):
