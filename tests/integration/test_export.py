@@ -126,4 +126,4 @@ def test_single_style_with_a_small_inference_size_has_large_and_sharp_strokes(sc
 
 
 def test_single_style_that_is_mostly_the_source_is_rejected():
-    assert_rejected(invoke_cli("export", "-s", "udnie", "-s", "none", "--weights", "1,9"), "raise --alpha")
+    assert_rejected(invoke_cli("export", "-s", "udnie", "-s", "none", "--weights", "1,9"), "raise --strength")
