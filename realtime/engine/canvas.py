@@ -34,6 +34,8 @@ class HostCanvas:
     def __init__(self, frame: Frame, previous: Letterbox | None) -> None:
         alpha = get_transparency(frame)
         self._frame, self._image = frame, frame.image if alpha is None else fill_transparent_pixels(frame.image, alpha)
+        if alpha is not None and not alpha.any():  # nothing is stylized, and the source must not stay hidden in it
+            self._frame = replace(frame, image=self._image)
         self.letterbox = detect_letterbox(self._image, previous)
 
     def read_area(self, box: Box) -> Pixels:

@@ -19,6 +19,7 @@ _THUMBNAIL_SIZE = (128, 72)
 _TILE_SIDE = 8  # thumbnail pixels
 # The highlight level is the mean of the tiles' peaks between these quantiles, which excludes a compact light.
 _HIGHLIGHT_QUANTILES = (0.75, 0.9)
+_SHADOW_QUANTILES = (0.75, 1.0)  # the same when inverted; a small subject on white is all that shows its fade
 _MIN_TILE_COVERAGE = 0.25  # of the most visible tile; a tile with less is transparent
 _BLACK_LEVEL = 3.0
 _NORMAL_LEVEL = 112.0  # a frame with this highlight level is normally exposed
@@ -27,7 +28,7 @@ _FADE_THRESHOLD = 0.88  # fraction of the reference levels below which a shot is
 _FADING_DECAY_RATE, _STABLE_DECAY_RATE = 0.04, 0.4
 _STABLE_TOLERANCE, _MIN_STABLE_SECONDS = 0.03, 0.75
 _NEAR_BLACK_RANGE = (16.0, 48.0)  # highlight levels over which the assumption of a fade-in ends
-_NEAR_WHITE_RANGE = (4.0, 14.0)  # the same when inverted; narrow, because a bright wall is no fade
+_NEAR_WHITE_RANGE = (4.0, 14.0)  # the same for the inverted peak level; narrow, because a bright wall is no fade
 _MAX_FADE_STEP = 48.0  # levels per frame; a larger increase is a cut
 _LOCAL_RISE_RATE = 8.0  # levels per second, for a highlight level that rises while most tiles do not
 _MAX_HIGHLIGHT_RATIO = 8.0  # increase of the highlight level that one level of the median tile accounts for
@@ -47,6 +48,7 @@ class ExposureState:
     reference_mean: float  # decaying maximum of the shot's mean level
     stable_mean: float  # the mean level has stayed close to this value for stable_seconds
     stable_seconds: float
+    peak_level: float = 0.0
     inverted: ExposureState | None = None  # the same for the inverted frames
 
 
@@ -74,7 +76,10 @@ def estimate_exposure(
     `visibility` is each pixel's weight: float32 in 0..1 at any size and not all 0, or None if all are 1.
     """
     samples = _sample_image(image, _THUMBNAIL_SIZE if image.shape[1] >= image.shape[0] else _THUMBNAIL_SIZE[::-1])
-    tiles, inverted_tiles = (_measure_tiles(compute_levels(values), visibility) for values in (samples, ~samples))
+    tiles = _measure_tiles(compute_levels(samples), visibility, _HIGHLIGHT_QUANTILES)
+    # Without the border, where a letterbox leaves a dark line.
+    inverted = cv2.copyMakeBorder(compute_levels(~samples)[2:-2, 2:-2], 2, 2, 2, 2, cv2.BORDER_REPLICATE)
+    inverted_tiles = _measure_tiles(inverted, visibility, _SHADOW_QUANTILES)
     black = _update_state(state, *tiles, elapsed_seconds, is_inverted=False)
     white = _update_state(state and state.inverted, *inverted_tiles, elapsed_seconds, is_inverted=True)
     absolute_gain = (black.highlight_level - _BLACK_LEVEL) / (_NORMAL_LEVEL - _BLACK_LEVEL)
@@ -113,8 +118,10 @@ def restore_exposure(image: np.ndarray, exposure: Exposure) -> np.ndarray:
     return image if gain == 1 else cv2.convertScaleAbs(image, alpha=gain, beta=(1 - gain) * black_level)
 
 
-def _measure_tiles(levels: np.ndarray, visibility: np.ndarray | None) -> tuple[np.ndarray, float]:
-    """Return each tile's mean level, which is NaN if it is transparent; and the highlight level."""
+def _measure_tiles(
+    levels: np.ndarray, visibility: np.ndarray | None, quantiles: tuple[float, float]
+) -> tuple[np.ndarray, float, float]:
+    """Return each tile's mean level, which is NaN if it is transparent; the highlight level; and the peak level."""
     peaks = cv2.dilate(levels, np.ones((_TILE_SIDE,) * 2, np.uint8), anchor=(0, 0))[::_TILE_SIDE, ::_TILE_SIDE]
     if visibility is None:
         means = _average_tiles(levels.astype(np.float32))
@@ -124,8 +131,8 @@ def _measure_tiles(levels: np.ndarray, visibility: np.ndarray | None) -> tuple[n
         coverage[coverage < _MIN_TILE_COVERAGE * coverage.max()] = np.nan
         means = _average_tiles(levels * weights) / coverage
     peaks = np.sort(peaks[~np.isnan(means)])
-    start, stop = (round(quantile * peaks.size) for quantile in _HIGHLIGHT_QUANTILES)
-    return means.flatten(), float(peaks[min(start, stop - 1) : stop].mean())
+    start, stop = (round(quantile * peaks.size) for quantile in quantiles)
+    return means.flatten(), float(peaks[min(start, stop - 1) : stop].mean()), float(peaks[-1])
 
 
 def _average_tiles(values: np.ndarray) -> np.ndarray:
@@ -145,6 +152,7 @@ def _update_state(
     state: ExposureState | None,
     tile_means: np.ndarray,
     highlight_level: float,
+    peak_level: float,
     elapsed_seconds: float,
     is_inverted: bool,
 ) -> ExposureState:
@@ -162,8 +170,10 @@ def _update_state(
             reference_mean = decay * state.reference_mean
             if is_inverted:
                 # Only what most tiles share counts, or a person who leaves a bright room would be a fade to white.
-                previous_mean = float(_drop_nan(state.tile_means).mean())
-                reference_mean *= (mean_level + 1) / (previous_mean + 1) / _compute_factor(state.tile_means, tile_means)
+                factor = _compute_factor(state.tile_means, tile_means)
+                if _compute_median(state.tile_means) < _NEAR_WHITE_RANGE[0]:  # pure white cannot get any whiter
+                    factor = (peak_level + 1) / (state.peak_level + 1)
+                reference_mean *= (mean_level + 1) / (float(_drop_nan(state.tile_means).mean()) + 1) / factor
             elif state.highlight_level < _NORMAL_LEVEL:
                 # A light too large for the quantiles to exclude must not flash the rest of the frame either.
                 max_rise = _MAX_HIGHLIGHT_RATIO * max(median_rise, 0) + _LOCAL_RISE_RATE * elapsed_seconds
@@ -173,7 +183,9 @@ def _update_state(
             reference_highlight = decay * state.reference_highlight
             reference_mean = mean_level * reference_highlight / max(highlight_level, 1)
     # The level at which a fade-in ends is unknown, so near black it is assumed to be the full range.
-    min_reference = float(np.interp(highlight_level, _NEAR_WHITE_RANGE if is_inverted else _NEAR_BLACK_RANGE, (255, 1)))
+    min_reference = float(np.interp(highlight_level, _NEAR_BLACK_RANGE, (255, 1)))
+    if is_inverted:  # only where a shot starts, since a white wall that has emptied is no fade
+        min_reference = 1.0 if reference_highlight else float(np.interp(peak_level, _NEAR_WHITE_RANGE, (255, 1)))
     return ExposureState(
         tile_means,
         highlight_level,
@@ -181,6 +193,7 @@ def _update_state(
         max(reference_mean, mean_level, min_reference),
         stable_mean,
         stable_seconds,
+        peak_level,
     )
 
 

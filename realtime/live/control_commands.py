@@ -54,7 +54,7 @@ def run_command(controller: LiveController, name: str, values: Sequence[str]) ->
 
 def _get_only_value(name: str, values: Sequence[str]) -> str:
     if len(values) != 1:
-        raise InvalidArgumentError(f"{name} takes one value, not {len(values)}")
+        raise InvalidArgumentError(f"{name} takes one value, and got {len(values) or 'none'}")
     return values[0]
 
 

@@ -30,6 +30,7 @@ from brushcam.styles.style import (
     StyleEmbedding,
     blend_styles,
     compute_max_strength,
+    extend_small_image,
     prepare_style_image,
 )
 
@@ -109,7 +110,9 @@ class StyleCache:
         )
 
     def _encode_image(self, image: np.ndarray) -> StyleEmbedding:
-        square, spec = prepare_style_image(image), self._model.manifest.spec
+        spec = self._model.manifest.spec
+        image = extend_small_image(image) if spec.has_texture_layer else image
+        square = prepare_style_image(image)
         kept_side = int(np.clip(min(image.shape[:2]), STYLE_IMAGE_SIDE, 2 * _ATLAS_SHORT_EDGE))
         kept_image = prepare_style_image(image, kept_side) if spec.has_texture_layer else square
         vector = self._model.encode_style(square)

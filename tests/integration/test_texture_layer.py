@@ -119,6 +119,11 @@ def test_any_style_image_gives_a_picture_of_the_scene(scene, shape, is_plain):
     assert np.corrcoef(*(cv2.GaussianBlur(x, (0, 0), 3).mean(2).ravel() for x in (output, scene)))[0, 1] > 0.5
 
 
+def test_narrow_style_image_does_not_blur_the_picture():
+    image = next(iter(create_stylizer().style.components)).style_image
+    assert measure_band(create_stylizer(image[300:320])(WALL)) > 0.5 * measure_band(create_stylizer(image)(WALL))
+
+
 def test_strokes_move_with_a_pan():
     *_, before, after = map(create_stylizer(), map(draw_pan, range(6)))
     sky = np.s_[10:80, 20:340]

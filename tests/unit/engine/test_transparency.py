@@ -43,3 +43,7 @@ def test_fully_transparent_frame_does_not_affect_the_next(scene):
     frame, stylizer = add_transparent_area(scene), create_fake_stylizer()
     assert not stylizer(np.zeros_like(frame)).any()
     assert np.array_equal(stylizer(frame), create_fake_stylizer()(frame))
+
+
+def test_fully_transparent_frame_hides_no_source(scene):
+    assert not create_fake_stylizer()(np.dstack([scene, np.zeros(scene.shape[:2], np.uint8)])).any()

@@ -101,3 +101,14 @@ def test_bright_wall_is_no_fade_when_a_dark_subject_leaves():
     for index, frame in enumerate(frames):
         frame[20:, 40 + 5 * index : 110 + 5 * index] = 30
     assert (estimate_gains(frames) == 1).all()
+
+
+@pytest.mark.parametrize("background", [240, 246, 255])
+def test_small_subject_on_white_is_no_fade_until_it_fades(background):
+    frames = np.full((18, 96, 160, 3), background, np.uint8)
+    for index, frame in enumerate(frames):
+        frame[30:60, 60 + 5 * index : 100 + 5 * index] = 60
+    assert (estimate_gains(frames) == 1).all()
+    factors = np.linspace(1, 0, 25)
+    gains = estimate_gains(~scale_image(~frames[0], factor) for factor in factors)
+    assert np.abs(np.diff(gains)).max() < 0.2 and np.corrcoef(gains, factors)[0, 1] > 0.95
