@@ -34,7 +34,7 @@ from brushcam.models.protocol import StyleModel
 from brushcam.styles.cache import StyleCache, StyleSources
 from brushcam.styles.catalog import DEFAULT_STYLE, sort_style_names
 from brushcam.styles.keyframes import SettingChanges, convert_time, load_changes, load_keyframes
-from brushcam.styles.settings import SETTINGS, RenderSettings, needs_segmentation
+from brushcam.styles.settings import SETTING_ALIASES, SETTINGS, RenderSettings, needs_segmentation
 from brushcam.styles.style import Style
 from brushcam.styles.timeline import DEFAULT_FADE_SECONDS, Keyframe, StyleTimeline
 from brushcam.styles.timeline_file import read_timeline_file
@@ -77,8 +77,7 @@ class _SettingAttribute[Value]:
     """An attribute that reads and writes the entry of `SETTINGS` with its name."""
 
     def __set_name__(self, owner: type, name: str) -> None:
-        if not hasattr(self, "_field_name"):  # an alias keeps the setting of the first name
-            self._field_name = SETTINGS[name].field_name
+        self._field_name = SETTINGS[SETTING_ALIASES.get(name, name)].field_name
 
     def __get__(self, stylizer: Stylizer, owner: type | None = None) -> Value:
         return self if stylizer is None else getattr(stylizer.timeline.final_settings, self._field_name)

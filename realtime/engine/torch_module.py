@@ -98,9 +98,8 @@ def _open_style_cache(directory: Path) -> tuple[StyleModel, StyleCache]:
 
 def _convert_to_batch(name: str, images: object) -> Tensor:
     if not (isinstance(images, Tensor) and images.is_floating_point()):
-        raise InvalidArgumentError(
-            f"{name} must be a tensor of floats, not {getattr(images, 'dtype', type(images))}", name
-        )
+        kind = images.dtype if isinstance(images, Tensor) else type(images)
+        raise InvalidArgumentError(f"{name} must be a tensor of floats, not {kind}", name)
     if images.ndim not in (3, 4) or images.shape[-3] != 3 or not images.numel():
         raise InvalidArgumentError(f"{name} must have the shape 3xHxW or Nx3xHxW, not {tuple(images.shape)}", name)
     return images.reshape(-1, *images.shape[-3:])

@@ -113,13 +113,13 @@ def test_fade_has_no_jump(change):
 
 @pytest.mark.parametrize("shape", [(1, 1, 3), (40, 900, 3), (64, 64, 4)])
 @pytest.mark.parametrize("is_plain", [False, True])
-def test_any_style_image_gives_a_picture_of_the_scene(scene, shape, is_plain):
+def test_any_style_image_keeps_the_scene(scene, shape, is_plain):
     image = np.random.default_rng(0).integers(200 * is_plain, 201, shape, np.uint8)
     output = create_stylizer(image)(scene)
     assert np.corrcoef(*(cv2.GaussianBlur(x, (0, 0), 3).mean(2).ravel() for x in (output, scene)))[0, 1] > 0.5
 
 
-def test_narrow_style_image_does_not_blur_the_picture():
+def test_narrow_style_image_does_not_blur_the_output():
     image = next(iter(create_stylizer().style.components)).style_image
     assert measure_band(create_stylizer(image[300:320])(WALL)) > 0.5 * measure_band(create_stylizer(image)(WALL))
 

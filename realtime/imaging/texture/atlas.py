@@ -39,7 +39,7 @@ class Atlas:
         return cv2.hconcat([detail, cv2.flip(detail, 1)])
 
     def choose_patches(self, patches: np.ndarray, scene_cells: np.ndarray, seeds: np.ndarray) -> np.ndarray:
-        """Return `patches` with a candidate's index in place of each -1.
+        """Return `patches` with each -1 replaced by a candidate's index.
 
         For each of those, `scene_cells` has the colors from `whiten_colors`, and `seeds` an integer.
         """

@@ -40,7 +40,7 @@ class LayerCanvas:
 
     def draw_layer(self, sprites: Sprites, patches: np.ndarray) -> np.ndarray:
         """Return uint8 that is never modified. It does not depend on earlier calls."""
-        placements = self._place_sprites(sprites, patches)
+        placements = self._compute_placements(sprites, patches)
         rows = set(map(tuple, placements.tolist()))
         if not len(changed := np.array(list(rows ^ self._drawn_rows))):
             return resize_image(self._layer, self._output_size)
@@ -62,7 +62,7 @@ class LayerCanvas:
         self._layer, self._drawn_rows = layer, rows
         return resize_image(layer, self._output_size)
 
-    def _place_sprites(self, sprites: Sprites, patches: np.ndarray) -> np.ndarray:
+    def _compute_placements(self, sprites: Sprites, patches: np.ndarray) -> np.ndarray:
         """Return an integer row for each sprite that shows.
 
         Its pairs of (x, y) are the start and the stop of its visible part, its corner, its phase, and the shift from
