@@ -19,6 +19,7 @@ from brushcam.engine.regions import MIN_OPAQUE_STRENGTH
 from brushcam.imaging.noise import NoiseTransform
 from brushcam.models.directory import DEFAULT_MODEL, resolve_model_directory
 from brushcam.models.protocol import StyleModel
+from brushcam.models.spec import ModelSpec
 from brushcam.networks.base import Texture
 from brushcam.networks.loading import load_weights
 from brushcam.networks.texture_layer import resize_style_images
@@ -50,7 +51,7 @@ class StyleTransfer(nn.Module):
         alpha = check_number("alpha", alpha, 0, 1)
         images = _convert_to_batch("content", content)
         count, _, height, width = images.shape
-        spec, (vectors, textures, style_strength) = self.module.spec, self._encode_style(style)
+        vectors, textures, style_strength, spec = self._encode_style(style)
         vectors, strength = vectors.to(images), alpha * style_strength
         if len(vectors) not in (1, count):
             raise InvalidArgumentError(f"style must have 1 image or {count}, like content, not {len(vectors)}", "style")
@@ -68,16 +69,18 @@ class StyleTransfer(nn.Module):
         opacity = min(1, (style_strength if spec.reconstructs_at_zero_strength else strength) / MIN_OPAQUE_STRENGTH)
         return torch.lerp(images, outputs[:, :, :height, :width].to(images), opacity).reshape(content.shape)
 
-    def _encode_style(self, style: PathLike | np.ndarray | Image.Image | Tensor) -> tuple[Tensor, list[Texture], float]:
-        """Return the vectors, the textures, and the weight of the styles other than `none`."""
+    def _encode_style(
+        self, style: PathLike | np.ndarray | Image.Image | Tensor
+    ) -> tuple[Tensor, list[Texture], float, ModelSpec]:
+        """Return the vectors, the textures, the weight of the styles other than `none`, and their model's spec."""
         if isinstance(style, Tensor):
             images = resize_style_images(_convert_to_batch("style", style))
-            return self.module.create_style_step().style_encoder(images), [Texture(images)], 1.0
+            return self.module.create_style_step().style_encoder(images), [Texture(images)], 1.0, self.module.spec
         style_model, style_cache = _open_style_cache(self._directory)
         loaded = style_cache.load_blend(style)
         if loaded.model_id not in (style_model.manifest.model_id, self._earlier_model_id):
             raise InvalidArgumentError(f"style {loaded.name} was tuned on another model, so it runs only in Stylizer")
-        return torch.tensor(loaded.vector)[None], list_textures(loaded), loaded.strength
+        return torch.tensor(loaded.vector)[None], list_textures(loaded), loaded.strength, loaded.model.manifest.spec
 
 
 def list_textures(style: Style) -> list[Texture]:

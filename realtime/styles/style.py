@@ -17,7 +17,7 @@ from brushcam.models.vectors import IDENTITY_NAME
 
 NO_STYLE = IDENTITY_NAME
 STYLE_IMAGE_SIDE = 512
-_MIN_STYLE_SIDE = 256
+_MIN_STYLE_SIDE, _EXTENDED_SIDE = 128, 256
 _BLANK_TOLERANCE = 12  # 8-bit levels from the median color
 _STRENGTH_BY_BLANK_FRACTION = (0.5, 0.9), (1.0, 0.8)
 
@@ -98,8 +98,8 @@ def prepare_style_image(image: np.ndarray, side: int = STYLE_IMAGE_SIDE) -> np.n
 
 def extend_small_image(image: np.ndarray) -> np.ndarray:
     """Repeat a tiny or narrow style image by mirroring, since enlarged it would be a style of blur."""
-    paddings = [(0, max(0, _MIN_STYLE_SIDE - side)) for side in image.shape[:2]]
-    return np.pad(image, [*paddings, (0, 0)], "symmetric") if np.any(paddings) else image
+    paddings = [(0, max(0, _EXTENDED_SIDE - side)) for side in image.shape[:2]]
+    return np.pad(image, [*paddings, (0, 0)], "symmetric") if min(image.shape[:2]) < _MIN_STYLE_SIDE else image
 
 
 def compute_max_strength(style_image: np.ndarray) -> float:

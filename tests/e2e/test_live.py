@@ -44,6 +44,8 @@ def test_recording_of_a_network_stream_has_its_sound():
         with server.accept()[0] as connection:
             connection.sendall(stream)
         assert "has disconnected" in process.stderr.readline()
+        for _ in range(3):  # the burst is read long before it is stylized, and each retry comes 0.5 s after the last
+            server.accept()[0].close()
         process.terminate()
         process.communicate(timeout=30)
     assert process.returncode == 0
@@ -68,6 +70,8 @@ def test_disconnected_stream_is_reopened(tmp_path):
         with server.accept()[0] as connection:
             connection.sendall(stream)
         assert "has disconnected" in process.stderr.readline()
+        for _ in range(3):  # the burst is read long before it is stylized, and each retry comes 0.5 s after the last
+            server.accept()[0].close()
         threading.Thread(target=serve_forever, daemon=True).start()
         assert "has recovered" in process.stderr.readline()
         process.terminate()
