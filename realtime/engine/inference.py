@@ -89,6 +89,8 @@ class RegionRenderer:
                     next_state.measured_statistics[keys] = _recover_statistics(inputs, outputs.statistics)
                 base = operations.upload_array(outputs.image)
                 base = operations.restore_size(base, cropped.image, scene.image if is_whole else cropped.image)
+                if results[0] is scene.image and not is_whole:
+                    results[0] = scene.image.copy()
                 results[0] = _paste_image(base, results[0], box, weights, operations)
                 if inputs.layer is not None and outputs.gate is not None:
                     gate_box = box.rescale(area.size, get_size(results[1]))
@@ -131,13 +133,16 @@ class RegionRenderer:
 
 
 def _paste_image(image: Pixels, background: Pixels, box: Box, weights: Weight, operations: PixelOperations) -> Pixels:
-    """`image` has the size of `box`, and a map of `weights` is stretched over `background`."""
+    """`image` has the size of `box`, and a map of `weights` is stretched over `background`.
+
+    Unless `box` is all of `background`, that is modified.
+    """
     size = get_size(background)
     if box.size == size:
         return operations.blend_by_mask(image, background, weights)
-    result, weights = background.copy(), crop_map(weights, box, size) if isinstance(weights, np.ndarray) else weights
-    result[box.slices] = operations.blend_by_mask(image, background[box.slices], weights)
-    return result
+    weights = crop_map(weights, box, size) if isinstance(weights, np.ndarray) else weights
+    background[box.slices] = operations.blend_by_mask(image, background[box.slices], weights)
+    return background
 
 
 def _recover_statistics(inputs: StepInputs, statistics: ArrayLike) -> np.ndarray:

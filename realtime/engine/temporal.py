@@ -168,12 +168,9 @@ def _measure_mask_change(
 def _plan_refresh(change: float, changed_frame_count: int) -> tuple[float | None, bool]:
     """Return the fraction of the previous output to discard, or None to reset it; and whether this is a fade."""
     is_fade = changed_frame_count > (0 if change else 1)
-    # The frame after a change resets it, so that it shows exactly the new settings.
-    refresh = (
-        1.0
-        if changed_frame_count and not change
-        else min(1, change / _FADE_CHANGE if is_fade else change / _MAX_SETTINGS_CHANGE)
-    )
+    refresh = min(1.0, change / (_FADE_CHANGE if is_fade else _MAX_SETTINGS_CHANGE))
+    if changed_frame_count and not change:  # so that the frame after a change shows exactly the new settings
+        refresh = 1.0
     return None if change >= _MAX_SETTINGS_CHANGE or (refresh == 1 and not is_fade) else refresh, is_fade
 
 

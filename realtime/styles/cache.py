@@ -110,15 +110,15 @@ class StyleCache:
         )
 
     def _encode_image(self, image: np.ndarray) -> StyleEmbedding:
-        spec = self._model.manifest.spec
-        image = extend_small_image(image) if spec.has_texture_layer else image
+        model = self._model
+        if not model.manifest.spec.has_texture_layer:
+            square = prepare_style_image(image)
+            return StyleEmbedding(model, model.encode_style(square), square.copy())
+        image = extend_small_image(image)
         square = prepare_style_image(image)
+        vector = model.manifest.interpolate_style(model.encode_style(square), compute_max_strength(square))
         kept_side = int(np.clip(min(image.shape[:2]), STYLE_IMAGE_SIDE, 2 * _ATLAS_SHORT_EDGE))
-        kept_image = prepare_style_image(image, kept_side) if spec.has_texture_layer else square
-        vector = self._model.encode_style(square)
-        if spec.has_texture_layer:
-            vector = self._model.manifest.interpolate_style(vector, compute_max_strength(square))
-        return StyleEmbedding(self._model, vector, kept_image.copy())
+        return StyleEmbedding(model, vector, prepare_style_image(image, kept_side).copy())
 
     def _suggest_name(self, name: str) -> str:
         if name in WORKS:

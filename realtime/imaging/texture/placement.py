@@ -11,6 +11,7 @@ import numpy as np
 
 from brushcam.core.frame import Size
 from brushcam.imaging.color import compute_color_statistics
+from brushcam.imaging.noise import NOISE_STRIDE
 from brushcam.imaging.resize import get_size, resize_image, scale_size
 from brushcam.imaging.texture.atlas import whiten_colors
 from brushcam.imaging.texture.constants import CELL_SIDE, GRID_SIDE, OPAQUE_RADIUS
@@ -73,7 +74,7 @@ def advance_sprites(sprites: Sprites, shifts: np.ndarray, scene: SceneColors, el
     if not (shifts.any() or is_fading.any() or (sprites.opacities < 1).any()):
         return sprites
     random = np.random.RandomState(sprites.seeds[-1])
-    noise_offsets = sprites.noise_offsets - shifts / _STRIDE
+    noise_offsets = sprites.noise_offsets - shifts / NOISE_STRIDE
     sprites = _cover_frame(
         replace(sprites, centers=centers, is_fading=is_fading, noise_offsets=noise_offsets), scene, random
     )
