@@ -93,4 +93,6 @@ def plan_areas(
 
 def _list_layer_sizes(frame_size: Size, settings: RenderSettings) -> list[Size]:
     specs = (layer.style.model.manifest.spec for layer in list_layers(settings))
-    return [compute_inference_size(frame_size, settings.short_edge, spec.default_short_edge) for spec in specs]
+    edges = (spec.default_short_edge if settings.is_still else spec.stream_short_edge for spec in specs)
+    limits = (min(edge, settings.max_short_edge or edge) for edge in edges)
+    return [compute_inference_size(frame_size, settings.short_edge, limit) for limit in limits]

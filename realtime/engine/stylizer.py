@@ -97,12 +97,11 @@ class Stylizer:
     `style` is a built-in name, the path of an image or a tuned file, a uint8 array or a PIL image, or a list of those
     to blend by `weights`. In 0..1, `alpha` is the strength, `texture` the amount of the style image's own brushwork,
     and `steady` the temporal smoothing. `size` is the short edge that the network runs at, in pixels: by default the
-    frame's own, up to 720.
+    frame's own, up to 540; or up to 720 for unrelated images, which have `steady=0` and no `time`.
 
-    `preserve_color` keeps each
-    object's color, and `match_color` moves the style's palette to the scene's. A `mask` puts the first style where it
-    is white and the last where it is black; "background" and "person" are white on that part. `person_alpha` is the
-    strength on people. Any thread may change these between frames.
+    `preserve_color` keeps each object's color, and `match_color` moves the style's palette to the scene's. A `mask`
+    puts the first style where it is white and the last where it is black; "background" and "person" are white on that
+    part. `person_alpha` is the strength on people. Any thread may change these between frames.
 
     The first setting that concerns people downloads a segmentation model, unless it is cached or `segmenter` is the
     path of a copy. With `bgr`, arrays and tensors passed as frames and returned are in OpenCV's order. `model` is a
@@ -163,6 +162,7 @@ class Stylizer:
         self.timeline = StyleTimeline(settings, partial(_load_segmenter_if_needed, self.segmenter))
         self._timeline_files: list[Path] = []
         self.working_size: Size | None = None  # the inference size of the last frame
+        self.max_short_edge: int | None = None  # lowers the default inference size, and leaves the strokes as they are
         self.reset()
 
     @property
@@ -205,9 +205,9 @@ class Stylizer:
 
     @property
     def default_short_edge(self) -> int:
-        """The largest short edge that the network runs at while `size` is None."""
+        """The largest short edge that the network runs at in a stream, while `size` is None."""
         layers = list_layers(self.timeline.final_settings)
-        return max(layer.style.model.manifest.spec.default_short_edge for layer in layers)
+        return max(layer.style.model.manifest.spec.stream_short_edge for layer in layers)
 
     @property
     def running_on(self) -> str:
@@ -310,16 +310,17 @@ class Stylizer:
             if are_unrelated:  # a darker image after a brighter one is then no fade
                 self._state = self._state.discard_exposure()
             timestamp = Fraction((time or 0) + index * DEFAULT_FRAME_INTERVAL)
-            pending_frames.append(self.submit_frame(create_frame(timestamp), mask))
+            pending_frames.append(self.submit_frame(create_frame(timestamp), mask, are_unrelated))
         return lambda: pack_frames([get_frame().frame for get_frame in pending_frames])
 
-    def submit_frame(self, frame: Frame, mask: MaskSource | None = None) -> PendingFrame:
-        """Like `begin`, for a `Frame`."""
+    def submit_frame(self, frame: Frame, mask: MaskSource | None = None, is_still: bool = False) -> PendingFrame:
+        """Like `begin`, for a `Frame`. With `is_still`, it has the default inference size of an image."""
         previous_timestamp = self._state.timestamp
         if previous_timestamp is not None and float(frame.timestamp) <= previous_timestamp:
             # A clock that stands still would freeze a fade, and one that restarts would replay it.
             self.timeline.finish_fades()
-        overrides = {} if mask is None else {"mask": load_mask(mask)}
+        overrides: dict[str, Any] = {"is_still": is_still, "max_short_edge": self.max_short_edge}
+        overrides |= {} if mask is None else {"mask": load_mask(mask)}
         settings = self.timeline.get_frame_settings(frame, previous_timestamp, **overrides)
         masks, settings, person_state = self._mask_resolver.resolve_masks(frame, settings, self._state.person)
         state = replace(self.state, person=person_state)

@@ -9,6 +9,7 @@ from brushcam.core.errors import InvalidArgumentError
 from brushcam.core.frame import Size
 
 DEFAULT_SHORT_EDGE = 720
+STREAM_SHORT_EDGE = 540  # enough for the network where a texture layer supplies the fine detail
 MIN_SHORT_EDGE, MAX_SHORT_EDGE = 16, 4320
 MAX_INFERENCE_PIXELS = 40_000_000
 DETAIL_GAIN = 0.8

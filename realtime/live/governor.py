@@ -4,9 +4,9 @@ import logging
 from math import sqrt
 from statistics import fmean
 
-from brushcam.imaging.resize import DEFAULT_SHORT_EDGE
+from brushcam.imaging.resize import DEFAULT_SHORT_EDGE, STREAM_SHORT_EDGE
 
-_SHORT_EDGES = (240, 304, 360, 432, 480, 544, 624, DEFAULT_SHORT_EDGE, 900, 1080, 1440)
+_SHORT_EDGES = (240, 304, 360, 432, 480, STREAM_SHORT_EDGE, 624, DEFAULT_SHORT_EDGE, 900, 1080, 1440)
 _MAX_TARGET_FRAME_RATE = 24  # above this, detail is worth more than frame rate
 _WINDOW_SECONDS = 2.0
 _MIN_SAMPLE_COUNT = 5
@@ -18,7 +18,7 @@ logger = logging.getLogger(__name__)
 
 
 class SizeGovernor:
-    """A change of size changes the strokes, so this lowers it in one step and raises it with exponential backoff."""
+    """A change of size shows, so this lowers it in one step and raises it with exponential backoff."""
 
     def __init__(self) -> None:
         self.short_edge: int | None = None  # None while the size is not lowered

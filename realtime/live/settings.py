@@ -31,7 +31,6 @@ class LiveSettings:
     """Any thread may call it. A method that loads a file blocks; it raises `BrushcamError` and then changes nothing."""
 
     def __init__(self, stylizer: Stylizer, library: StyleLibrary) -> None:
-        self.short_edge = stylizer.size  # as the user chose it; the stream writes it, or a lower one, to the timeline
         self.frame_size: Size = (0, 0)  # of the latest frame that was displayed
         self._stylizer = stylizer
         self._library = library
@@ -43,7 +42,7 @@ class LiveSettings:
 
     def get_values(self) -> dict[str, Any]:
         """Return the settings in the form of `serialize_settings`."""
-        return serialize_settings(self._stylizer) | {"size": self.short_edge}
+        return serialize_settings(self._stylizer)
 
     def apply_values(self, values: Mapping[str, Any], fade: bool = True) -> None:
         """Change any of the keys of `get_values`."""
@@ -54,12 +53,12 @@ class LiveSettings:
         if needs_model(values):  # outside the lock, so that a download blocks no other change
             self._stylizer.segmenter.load_model()
         with self._lock:
-            short_edge = SETTINGS["size"].validate_value(changes.pop("size", self.short_edge))
+            short_edge = SETTINGS["size"].validate_value(changes.pop("size", self._stylizer.size))
             if all(self.frame_size):
                 compute_inference_size(self.frame_size, short_edge)  # too large a size would end the stream
             if changes or styles is not None or weights is not None:
                 self._stylizer.fade_to(styles, weights, seconds=DEFAULT_FADE_SECONDS if fade else 0, **changes)
-            self.short_edge = short_edge
+            self._stylizer.size = short_edge
             if styles is not None:
                 self._remember_style()
 

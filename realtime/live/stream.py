@@ -66,8 +66,8 @@ class LiveStream:
 
     def __enter__(self) -> Self:
         self._stylizer.reset()
-        self._apply_size()
         with ExitStack() as stack:
+            stack.callback(setattr, self._stylizer, "max_short_edge", None)
             stack.callback(lambda: self._output.join())  # last, because stopping the loop unblocks it
             stack.enter_context(self._loop)
             stack.callback(self.source.close)
@@ -81,7 +81,7 @@ class LiveStream:
     @property
     def lowered_short_edge(self) -> int | None:
         """The inference size's short edge in pixels, while the governor has lowered it."""
-        return None if self._settings.short_edge else self._governor.short_edge
+        return None if self._stylizer.size else self._governor.short_edge
 
     def set_sinks(self, sinks: Iterable[MediaSink]) -> None:
         """Any thread may call it. A removed sink may still receive the chunk in progress."""
@@ -130,13 +130,7 @@ class LiveStream:
 
     def _govern_size(self, chunk: Chunk, processing_seconds: float) -> None:
         frame_interval = self.source.get_frame_interval()
-        if self._can_lower_size and chunk.frame and frame_interval is not None and self._settings.short_edge is None:
+        if self._can_lower_size and chunk.frame and frame_interval is not None and self._stylizer.size is None:
             full_short_edge = min(*chunk.frame.size, self._stylizer.default_short_edge)
             self._governor.add_sample(self._clock.get_time(), processing_seconds, frame_interval, full_short_edge)
-        self._apply_size()
-
-    def _apply_size(self) -> None:
-        """Runs between frames on one thread, so that the governor cannot overwrite the user's choice."""
-        short_edge = self._settings.short_edge or self._governor.short_edge
-        if short_edge != self._stylizer.timeline.final_settings.short_edge:
-            self._stylizer.timeline.update_settings(short_edge=short_edge)
+            self._stylizer.max_short_edge = self._governor.short_edge

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from brushcam.imaging.resize import DEFAULT_SHORT_EDGE, STREAM_SHORT_EDGE
+
 STYLE_INPUT_NAME = "painting"
 
 
@@ -18,12 +20,18 @@ class ModelSpec:
     joins_regions: bool = False  # one step takes any number of regions; otherwise each region takes a step
     reconstructs_at_zero_strength: bool = False  # strength 0 shows the decoder's output instead of the source
     reencodes_for_color: bool = False  # color matching also encodes a recolored style image
-    default_short_edge: int = 720  # the largest inference size that is chosen by default
+    default_short_edge: int = DEFAULT_SHORT_EDGE  # the largest inference size that is chosen for a still image
     has_texture_layer: bool = False  # the step also takes a layer, and returns a base image and a gate
 
     def ease_strength(self, strength: float) -> float:
         """Return a style's weight against the identity vector. With a layer, the last tenth would be a third of it."""
         return 1 - (1 - strength) ** 1.6 if self.has_texture_layer else strength
+
+    @property
+    def stream_short_edge(self) -> int:
+        """Like `default_short_edge`, for the frames of a stream."""
+        is_reduced = self.has_texture_layer and self.default_short_edge == DEFAULT_SHORT_EDGE
+        return STREAM_SHORT_EDGE if is_reduced else self.default_short_edge
 
     @property
     def step_input_names(self) -> tuple[str, ...]:

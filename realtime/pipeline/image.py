@@ -63,5 +63,5 @@ def stylize_image(
     else:
         frame = read_frame_at(source_path, time, fps)
     check_image_format(output_path, transparent=frame.alpha is not None)
-    frame = stylizer.submit_frame(frame)().frame  # frees the source before the encoder makes its copy
+    frame = stylizer.submit_frame(frame, is_still=time is None)().frame  # frees the source before encoding
     write_image(output_path, (frame.mirror() if mirror else frame).to_array(), overwrite)

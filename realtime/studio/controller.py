@@ -160,7 +160,6 @@ class StudioController:
         player = self._player if self._is_file_selected else None
         model = str(self._options.get("model", DEFAULT_MODEL))
         command_values = values | {
-            "size": values["size"] or status.lowered_short_edge,
             "mirror": status.is_mirrored,
             "model": None if model == DEFAULT_MODEL else model,
             "segmenter": self._options.get("segmenter"),

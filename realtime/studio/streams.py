@@ -121,7 +121,7 @@ class StreamRunner:
 
     def _refresh_preview(self, player: FilePlayer) -> None:
         status = self._live.get_status()
-        settings = status.settings, status.is_mirrored, self._live.settings.short_edge
+        settings = status.settings, status.is_mirrored
         if settings != self._previewed_settings:
             self._previewed_settings = settings
             player.refresh_frame()

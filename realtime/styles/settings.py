@@ -6,7 +6,7 @@ from typing import Any
 
 from brushcam.core.errors import InvalidArgumentError
 from brushcam.core.validation import check_boolean, check_number
-from brushcam.imaging.resize import DEFAULT_SHORT_EDGE, MAX_SHORT_EDGE, MIN_SHORT_EDGE
+from brushcam.imaging.resize import DEFAULT_SHORT_EDGE, MAX_SHORT_EDGE, MIN_SHORT_EDGE, STREAM_SHORT_EDGE
 from brushcam.masks.modes import MASK_NAMES, NO_MASK, Mask
 from brushcam.masks.providers import MaskProvider
 from brushcam.styles.style import Style
@@ -44,7 +44,8 @@ class Setting:
 
 
 _SIZE_DESCRIPTION = (
-    f"The short side to stylize at: smaller is faster, with bolder strokes. By default, up to {DEFAULT_SHORT_EDGE}."
+    "The short side to stylize at: smaller is faster, with bolder strokes. "
+    f"By default, up to {DEFAULT_SHORT_EDGE} for an image and {STREAM_SHORT_EDGE} for a video, with the same strokes."
 )
 SETTINGS = {
     setting.public_name: setting
@@ -76,6 +77,9 @@ class RenderSettings:
     person_strength: float | None = None  # None leaves people as `strength` and `mask` have them
     match_color: bool = False
     texture: float = 1.0
+    # These two change only the default inference size, never the texture layer. `Stylizer` sets them for each frame.
+    is_still: bool = False
+    max_short_edge: int | None = None
 
     def __post_init__(self) -> None:
         for name, value in self.to_values().items():

@@ -57,7 +57,7 @@ def test_stepping_under_a_mask_skips_an_earlier_blend(settings, style_path):
 def test_lowered_size_is_not_saved():
     stylizer = create_fake_stylizer()
     settings = LiveController(stylizer).settings
-    stylizer.timeline.update_settings(short_edge=240)  # as the governor does
+    stylizer.max_short_edge = 240  # as the governor does
     assert settings.get_values()["size"] is None
 
 

@@ -144,10 +144,10 @@ def test_settings_of_release_0_1_0_open_whole():
     )
 
 
-def test_command_has_the_lowered_size(studio, monkeypatch):
+def test_command_omits_the_lowered_size_which_would_enlarge_the_strokes(studio, monkeypatch):
     status = replace(studio.live.get_status(), lowered_short_edge=304)
     monkeypatch.setattr(studio.live, "get_status", lambda: status)
-    assert studio.get_state()["command"].endswith(" --size=304")
+    assert "--size" not in studio.get_state()["command"]
 
 
 @pytest.mark.parametrize("key", ["style", "second", "mask"])
