@@ -20,6 +20,7 @@ from brushcam.models.directory import (
     resolve_model_directory,
 )
 from brushcam.models.manifest import (
+    CONSTANT_COLOR_GRAPH,
     CONSTANT_STYLE_GRAPH,
     GRAPH_NAMES,
     INT8_REFINEMENT_GRAPH,
@@ -85,4 +86,5 @@ def _trace_graphs(module: StyleTransferModule, manifest: Manifest) -> dict[str, 
     if "int8" in module.spec.precisions:
         quantized = graphs[STEP_GRAPHS["int8"]] = quantize_graph(graphs[STEP_GRAPHS["fp32"]])
         graphs[CONSTANT_STYLE_GRAPH] = make_style_constant(quantized, module.spec.color_size)
+        graphs[CONSTANT_COLOR_GRAPH] = make_style_constant(quantized, 0)
     return {name: graph.SerializeToString() for name, graph in graphs.items()}

@@ -15,6 +15,8 @@ from brushcam.networks.frame_graphs.registry import GRAPH_FUNCTIONS, INPUT_LAYOU
 
 # All different, or the tracer would take them to be equal.
 _EXAMPLE_SIDES = {"height": 50, "width": 70, "other_height": 44, "other_width": 66, "map_height": 9, "map_width": 13}
+_EXAMPLE_SIDES |= {"phase_count": 4, "cell_side": 7}
+_EXAMPLE_LIMITS: dict[str | int, int] = {"uint8": 256, "int64": 40, "int32": 60}  # indices stay in range
 
 
 class _FunctionModule(nn.Module):
@@ -30,7 +32,7 @@ def create_example_inputs(function: GraphFunction) -> list[np.ndarray]:
     generator, inputs = np.random.default_rng(0), []
     for dtype, *sides in INPUT_LAYOUTS[function]:
         shape = [side if isinstance(side, int) else _EXAMPLE_SIDES[side] for side in sides]
-        inputs.append(np.array(generator.uniform(0, {"uint8": 256, "int64": 40}.get(str(dtype), 1), shape), str(dtype)))
+        inputs.append(np.array(generator.uniform(0, _EXAMPLE_LIMITS.get(dtype, 1), shape), str(dtype)))
     return inputs
 
 

@@ -88,7 +88,7 @@ def trace_module(
 def make_style_constant(step: onnx.ModelProto, color_size: int) -> onnx.ModelProto:
     """Return a copy whose `style` input is only the last `color_size` values. The rest is an external initializer.
 
-    The step must begin by splitting its style there.
+    Unless `color_size` is 0, the step must begin by splitting its style there.
     """
     model = onnx.ModelProto()
     model.CopyFrom(step)
@@ -99,10 +99,11 @@ def make_style_constant(step: onnx.ModelProto, color_size: int) -> onnx.ModelPro
     )
     constant.data_location = TensorProto.EXTERNAL
     constant.external_data.add(key="location", value=CONSTANT_STYLE_NAME)
-    width.dim_value = color_size
-    (split,) = (node for node in model.graph.node if style_input.name in node.input)
-    sources = dict(zip(split.output, (CONSTANT_STYLE_NAME, style_input.name), strict=True))
-    model.graph.node.remove(split)
+    width.dim_value, sources = color_size, {style_input.name: CONSTANT_STYLE_NAME}
+    if color_size:
+        (split,) = (node for node in model.graph.node if style_input.name in node.input)
+        sources = dict(zip(split.output, (CONSTANT_STYLE_NAME, style_input.name), strict=True))
+        model.graph.node.remove(split)
     for node in model.graph.node:
         node.input[:] = [sources.get(name, name) for name in node.input]
     return model

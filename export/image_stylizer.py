@@ -7,8 +7,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from brushcam.engine.torch_module import list_textures
+from brushcam.imaging.detail import DETAIL_GAIN, NOISE_LEVEL
 from brushcam.imaging.noise import NOISE_PERIOD, NOISE_STRIDE, get_noise_tile
-from brushcam.imaging.resize import DETAIL_GAIN
 from brushcam.imaging.texture.constants import ATLAS_SIDE, MIN_FINE_GATE, NEUTRAL_LEVEL, REUSE_SIGMA
 from brushcam.networks.texture_layer import (
     LATTICE_REUSE_COST,
@@ -82,7 +82,8 @@ class ImageStylizer(nn.Module):
 
         base, *gates = self._run_step(reduced, reduced_layer)
         red, green, blue = (source - _resize_images(reduced, size)).split(1, 1)
-        result = _resize_images(base, size) + DETAIL_GAIN * (0.299 * red + 0.587 * green + 0.114 * blue)
+        detail = functional.softshrink(0.299 * red + 0.587 * green + 0.114 * blue, NOISE_LEVEL)
+        result = _resize_images(base, size) + DETAIL_GAIN * detail
         for gate in (_resize_images(gate, size) for gate in gates):
             result = (
                 result + gate * layer + (MIN_FINE_GATE - gate).relu() * (layer - _resize_images(reduced_layer, size))

@@ -17,7 +17,14 @@ from brushcam.imaging.noise import NoiseTransform
 from brushcam.imaging.scene import draw_scene
 from brushcam.imaging.texture.constants import DETAIL_SIGMA, NEUTRAL_LEVEL
 from brushcam.models.directory import find_weight_files
-from brushcam.models.manifest import CONSTANT_STYLE_GRAPH, CONSTANT_STYLE_NAME, STEP_GRAPHS, STYLE_GRAPH, Manifest
+from brushcam.models.manifest import (
+    CONSTANT_COLOR_GRAPH,
+    CONSTANT_STYLE_GRAPH,
+    CONSTANT_STYLE_NAME,
+    STEP_GRAPHS,
+    STYLE_GRAPH,
+    Manifest,
+)
 from brushcam.models.spec import STYLE_INPUT_NAME, ModelSpec
 from brushcam.networks.base import StyleTransferModule
 
@@ -64,17 +71,21 @@ def verify_graphs(manifest: Manifest, module: StyleTransferModule) -> dict[str, 
     def open_step(precision: str) -> _Step:
         return partial(open_session(manifest.get_graph(STEP_GRAPHS[precision])).run, None)
 
-    def run_constant_style_step(inputs: dict[str, np.ndarray]) -> Sequence[np.ndarray]:
-        constant, colors = np.split(inputs["style"], [-spec.color_size], 1)
-        session = open_session(manifest.get_graph(CONSTANT_STYLE_GRAPH), initializers={CONSTANT_STYLE_NAME: constant})
+    def run_constant_step(name: str, color_size: int, inputs: dict[str, np.ndarray]) -> Sequence[np.ndarray]:
+        constant, colors = np.split(inputs["style"], [inputs["style"].shape[1] - color_size], 1)
+        session = open_session(manifest.get_graph(name), initializers={CONSTANT_STYLE_NAME: constant})
         return session.run(None, inputs | {"style": colors})
 
+    constant_steps = [
+        partial(run_constant_step, CONSTANT_STYLE_GRAPH, spec.color_size),
+        partial(run_constant_step, CONSTANT_COLOR_GRAPH, 0),
+    ]
     torch_step, torch_vector = module.create_frame_step(), module.create_style_step()(torch.tensor(style_image))
     expected = render_styles(lambda inputs: torch_step(*map(torch.tensor, inputs.values())), torch_vector.numpy())
     (vector,) = open_session(manifest.get_graph(STYLE_GRAPH)).run(None, {STYLE_INPUT_NAME: style_image})
     results = {}
     for precision in spec.precisions:
-        steps = [open_step(precision), *([run_constant_style_step] if precision == "int8" else [])]
+        steps = [open_step(precision), *(constant_steps if precision == "int8" else [])]
         psnr = results[precision] = min(99.0, *(cv2.PSNR(expected, render_styles(step, vector)) for step in steps))
         if psnr < MIN_PSNR[precision]:
             raise BrushcamError(f"the {precision} graph differs from torch: {psnr:.1f} dB, under {MIN_PSNR[precision]}")

@@ -9,16 +9,19 @@ import numpy as np
 from brushcam.backends.cuda.arrays import CudaArray, upload_array
 from brushcam.backends.step_arrays import build_layer_arrays, build_step_arrays, build_step_outputs, compute_padding
 from brushcam.core.frame import Size
+from brushcam.imaging.detail import compute_gate_size
 from brushcam.imaging.exposure import MIN_DIVISOR, Exposure
 from brushcam.imaging.operations import Pixels, Weight
 from brushcam.imaging.resize import get_size
-from brushcam.imaging.texture.drawing import compute_gate_size
+from brushcam.imaging.texture.cells import assign_cells
+from brushcam.imaging.texture.drawing import Placements, SpriteSheet
 from brushcam.models.protocol import StepInputs, StepOutputs
 from brushcam.models.spec import ModelSpec
 
 type Graph = Callable[..., Sequence[Any]]
 
-_PREPROCESSING_GRAPHS = ("resize_image", "pad_image")  # on a stream of their own, so they can work on the next frame
+# These have a stream of their own, so they can work on the next frame.
+_PREPROCESSING_GRAPHS = ("resize_image", "pad_image", "draw_sprites")
 
 
 class DeviceOperations:
@@ -35,11 +38,11 @@ class DeviceOperations:
 
     def run_step(self, inputs: StepInputs, style: Any, spec: ModelSpec) -> StepOutputs:
         """The result is on the device only if the image is."""
-        layers, size = build_layer_arrays(inputs, spec), get_size(inputs.image)
         if not isinstance(inputs.image, CudaArray):
             image, *arrays = build_step_arrays(inputs, spec)
-            return build_step_outputs(inputs, *self._step(image, style, *arrays, *layers))
-        image, *arrays = build_step_arrays(inputs, spec, self._pad_image(inputs.image, spec))
+            return build_step_outputs(inputs, *self._step(image, style, *arrays, *build_layer_arrays(inputs, spec)))
+        image, *arrays = build_step_arrays(inputs, spec, self._pad_image)
+        layers, size = build_layer_arrays(inputs, spec, self._pad_image), get_size(inputs.image)
         base, statistics, *gates = self._step(image, style, *arrays, *layers)
         gates = [self._run_graph("convert_gate", gate, _create_size_array(compute_gate_size(size))) for gate in gates]
         return StepOutputs(self._crop_image(base, size), statistics, *gates)
@@ -73,6 +76,17 @@ class DeviceOperations:
             return self.resize_image(stylized, get_size(source))
         return self._run_graph("restore_size", stylized, reduced, source)
 
+    def draw_sprites(self, sheet: SpriteSheet, placements: Placements) -> Pixels:
+        layer = self._run_graph("draw_sprites", sheet.details, sheet.alphas, *assign_cells(sheet, placements))
+        return self._crop_image(layer, sheet.size)
+
+    def add_layer(self, total: Pixels | None, layer: Pixels, gain: np.ndarray | float) -> Pixels:
+        matrix = (gain if isinstance(gain, np.ndarray) else gain * np.eye(3)).astype(np.float32)
+        if total is None and np.array_equal(matrix, np.eye(3)):
+            return layer
+        total_gain = np.array(total is not None, np.float32)
+        return self._run_graph("add_layer", layer if total is None else total, layer, total_gain, matrix)
+
     def add_texture(
         self, image: Pixels, gate: Pixels, layer: Pixels, gain: Weight, min_gate: float, is_excess: bool
     ) -> Pixels:
@@ -91,8 +105,8 @@ class DeviceOperations:
         scalars = (255, -offset) if exposure.is_inverted else (0, offset)
         return self._run_graph("scale_levels", image, _create_map(gain), *(np.array(x, np.float32) for x in scalars))
 
-    def _pad_image(self, image: Pixels, spec: ModelSpec) -> Pixels:
-        paddings = compute_padding(image.shape[:2], spec.stride, spec.min_side)
+    def _pad_image(self, image: Pixels, multiple: int, min_side: int) -> Pixels:
+        paddings = compute_padding(image.shape[:2], multiple, min_side)
         sides = zip(image.shape[:2], paddings, strict=True)
         indices = (np.pad(np.arange(side, dtype=np.int64), (0, padding), "symmetric") for side, padding in sides)
         return self._run_graph("pad_image", image, *indices) if any(paddings) else image

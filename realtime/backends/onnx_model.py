@@ -12,33 +12,23 @@ from brushcam.backends.device_operations import DeviceOperations, Graph
 from brushcam.backends.devices import RuntimeOptions, has_nvidia_gpu
 from brushcam.backends.onnx_graphs import get_frame_graph_path, open_onnx_graph
 from brushcam.backends.onnx_sessions import DEVICE_REQUIREMENTS, open_accelerated_session, open_session
+from brushcam.backends.specialization import Specialization, Specializer
 from brushcam.backends.step_arrays import build_layer_arrays, build_step_arrays, build_step_outputs
 from brushcam.core.errors import BrushcamError
 from brushcam.imaging.operations import HOST_OPERATIONS, PixelOperations
-from brushcam.models.manifest import CONSTANT_STYLE_GRAPH, CONSTANT_STYLE_NAME, STEP_GRAPHS, STYLE_GRAPH, Manifest
+from brushcam.models.manifest import CONSTANT_COLOR_GRAPH, CONSTANT_STYLE_GRAPH, STEP_GRAPHS, STYLE_GRAPH, Manifest
 from brushcam.models.protocol import Runtime, StepInputs, StepOutputs
 from brushcam.models.spec import STYLE_INPUT_NAME
 
-STEPS_BEFORE_SPECIALIZING = 3  # opening a session costs more than it saves on a still image or during a fade
-_STEP_PIXELS = 1280 * 720  # a frame can have many partial updates, so each counts by its share of this
-_MAX_SPECIALIZATIONS = 4
+_STEP_PIXELS = 960 * 540  # a frame can have many partial updates, so each counts by its share of this
 
 logger = logging.getLogger(__name__)
 
 
 @dataclass
-class _Specialization:
-    """What the steps share whose style vectors differ only in color."""
-
-    constant_part: np.ndarray
-    step_count: float = 0
-    session: InferenceSession | None = None
-
-
-@dataclass(frozen=True)
 class _PreparedStyle:
     vectors: np.ndarray
-    specialization: _Specialization | None
+    specialization: Specialization | None = None  # that of its latest step
 
 
 class OnnxModel:
@@ -51,7 +41,7 @@ class OnnxModel:
         if vector_size != len(manifest.identity_vector):
             raise BrushcamError(f"the graphs and the style vectors in {manifest.path} do not belong together")
         self._session = session if self.runtime.device == "cpu" else None
-        self._specializations: list[_Specialization] = []
+        self._specializer = Specializer()
 
     def encode_style(self, style_image: np.ndarray) -> np.ndarray:
         return self._style_encoder.run(None, {STYLE_INPUT_NAME: style_image})[0]
@@ -59,24 +49,14 @@ class OnnxModel:
     def prepare_style(self, vectors: np.ndarray) -> _PreparedStyle:
         if vectors.shape[1] != len(self.manifest.identity_vector):
             raise BrushcamError(f"a style vector of {vectors.shape[1]} values does not belong to {self.manifest.path}")
-        if self.runtime.precision != "int8" or CONSTANT_STYLE_GRAPH not in self.manifest.graphs:
-            return _PreparedStyle(self.operations.upload_array(vectors), None)
-        # Color matching changes the end of the vector on every frame, and must not lose the session.
-        constant_part = vectors[:, : -self.manifest.spec.color_size]
-        matches = (known for known in self._specializations if np.array_equal(known.constant_part, constant_part))
-        specialization = next(matches, None) or _Specialization(constant_part.copy())
-        others = [known for known in self._specializations if known is not specialization]
-        self._specializations = [specialization, *others][:_MAX_SPECIALIZATIONS]
-        return _PreparedStyle(vectors, specialization)
+        return _PreparedStyle(self.operations.upload_array(vectors))
 
     def run_step(self, inputs: StepInputs) -> StepOutputs:
         spec = self.manifest.spec
         if self._session is None:
             return self.device_operations.run_step(inputs, inputs.style.vectors, spec)
         image, *arrays = map(np.asarray, build_step_arrays(inputs, spec))
-        session, vectors = self._session, inputs.style.vectors
-        if specialized := self._get_specialized_session(inputs):
-            session, vectors = specialized, vectors[:, -self.manifest.spec.color_size :]
+        session, vectors = self._select_session(inputs) or (self._session, inputs.style.vectors)
         feed = dict(
             zip(spec.step_input_names, (image, vectors, *arrays, *build_layer_arrays(inputs, spec)), strict=True)
         )
@@ -104,15 +84,19 @@ class OnnxModel:
     def _style_encoder(self) -> InferenceSession:
         return self.open_graph(STYLE_GRAPH)
 
-    def _get_specialized_session(self, inputs: StepInputs) -> InferenceSession | None:
-        specialization = inputs.style.specialization
-        if specialization is None:
+    def _select_session(self, inputs: StepInputs) -> tuple[InferenceSession, np.ndarray] | None:
+        """Return a specialized session, if one is open, and the part of the style vectors that it takes."""
+        style, graphs = inputs.style, self.manifest.graphs
+        is_constant = CONSTANT_COLOR_GRAPH in graphs and not inputs.match_color
+        name = CONSTANT_COLOR_GRAPH if is_constant else CONSTANT_STYLE_GRAPH
+        if self.runtime.precision != "int8" or name not in graphs:
             return None
-        if specialization.session is None and specialization.step_count >= STEPS_BEFORE_SPECIALIZING:
-            initializers = {CONSTANT_STYLE_NAME: specialization.constant_part}
-            specialization.session = self.open_graph(CONSTANT_STYLE_GRAPH, initializers)
-        specialization.step_count += 1 if inputs.update_rate else prod(inputs.image.shape[:2]) / _STEP_PIXELS
-        return specialization.session
+        constant_size = style.vectors.shape[1] - (0 if is_constant else self.manifest.spec.color_size)
+        if style.specialization is None or style.specialization.graph_name != name:
+            style.specialization = self._specializer.find_specialization(name, style.vectors[:, :constant_size])
+        step_count = 1 if inputs.update_rate else prod(inputs.image.shape[:2]) / _STEP_PIXELS
+        session = self._specializer.count_steps(style.specialization, step_count, self.open_graph)
+        return (session, style.vectors[:, constant_size:]) if session else None
 
     def _open_step_graph(self) -> tuple[InferenceSession, Runtime]:
         options, device = self._options, self._options.device

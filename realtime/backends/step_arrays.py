@@ -1,6 +1,6 @@
 """Between `StepInputs` and the arrays that every network's step takes."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import cv2
@@ -9,15 +9,17 @@ from numpy.typing import ArrayLike
 
 from brushcam.core.frame import Size
 from brushcam.imaging.boxes import Box
+from brushcam.imaging.detail import compute_gate_size, convert_gate
 from brushcam.imaging.noise import NOISE_STRIDE
 from brushcam.imaging.operations import Pixels
 from brushcam.imaging.resize import get_size
 from brushcam.imaging.texture.constants import NEUTRAL_LEVEL
-from brushcam.imaging.texture.drawing import compute_gate_size, convert_gate
 from brushcam.models.protocol import StepInputs, StepOutputs
 from brushcam.models.spec import ModelSpec
 
 _MIN_WEIGHT = np.float32(1e-6)  # a region too thin to be sampled then gets the whole image's statistics
+
+type _Padder = Callable[[Pixels, int, int], Pixels]
 
 
 class StepArrays(NamedTuple):
@@ -30,8 +32,19 @@ class StepArrays(NamedTuple):
     update_rate: np.ndarray
 
 
-def build_step_arrays(inputs: StepInputs, spec: ModelSpec, padded_image: Pixels | None = None) -> StepArrays:
-    image = pad_image(inputs.image, spec.stride, spec.min_side) if padded_image is None else padded_image
+def compute_padding(sides: Iterable[int], multiple: int, min_side: int) -> list[int]:
+    """Return how much each side lacks to be a multiple of `multiple` and at least `min_side`."""
+    return [max(-side % multiple, min_side - side) for side in sides]
+
+
+def pad_image(image: np.ndarray, multiple: int, min_side: int) -> np.ndarray:
+    """Reflect the bottom and right edges by `compute_padding`."""
+    bottom, right = compute_padding(image.shape[:2], multiple, min_side)
+    return cv2.copyMakeBorder(image, 0, bottom, 0, right, cv2.BORDER_REFLECT) if bottom or right else image
+
+
+def build_step_arrays(inputs: StepInputs, spec: ModelSpec, pad_image: _Padder = pad_image) -> StepArrays:
+    image = pad_image(inputs.image, spec.stride, spec.min_side)
     noise_field = inputs.noise.sample_field(*image.shape[:2])
     sizes = get_size(inputs.image), get_size(noise_field)
     weights = np.stack([compute_region_weights(mask, *sizes) for mask in inputs.region_masks])
@@ -41,7 +54,7 @@ def build_step_arrays(inputs: StepInputs, spec: ModelSpec, padded_image: Pixels 
     return StepArrays(image, noise_field, weights, inputs.statistics, np.array(inputs.update_rate, np.float32))
 
 
-def build_layer_arrays(inputs: StepInputs, spec: ModelSpec) -> list[np.ndarray]:
+def build_layer_arrays(inputs: StepInputs, spec: ModelSpec, pad_image: _Padder = pad_image) -> list[Pixels]:
     """Return the inputs that follow `StepArrays`."""
     if not spec.has_texture_layer:
         return []
@@ -56,17 +69,6 @@ def build_step_outputs(
     if gate is not None:
         gate = convert_gate(np.asarray(gate)[Box.from_size(compute_gate_size((width, height))).slices])
     return StepOutputs(np.asarray(padded_image)[:height, :width], statistics, gate)
-
-
-def compute_padding(sides: Iterable[int], multiple: int, min_side: int) -> list[int]:
-    """Return how much each side lacks to be a multiple of `multiple` and at least `min_side`."""
-    return [max(-side % multiple, min_side - side) for side in sides]
-
-
-def pad_image(image: np.ndarray, multiple: int, min_side: int) -> np.ndarray:
-    """Reflect the bottom and right edges by `compute_padding`."""
-    bottom, right = compute_padding(image.shape[:2], multiple, min_side)
-    return cv2.copyMakeBorder(image, 0, bottom, 0, right, cv2.BORDER_REFLECT) if bottom or right else image
 
 
 def compute_region_weights(mask: np.ndarray | None, size: Size, field_size: Size) -> np.ndarray:

@@ -17,9 +17,9 @@ from brushcam.engine.skipping import BOX_MARGIN, can_crop
 from brushcam.engine.temporal import TemporalPlan
 from brushcam.engine.texture import Layers, mix_components
 from brushcam.imaging.boxes import Box, crop_map, find_bounding_box, intersect_boxes
+from brushcam.imaging.detail import compute_gate_size
 from brushcam.imaging.operations import HOST_OPERATIONS, PixelOperations, Pixels, Weight
 from brushcam.imaging.resize import get_size, resize_image, scale_size
-from brushcam.imaging.texture.drawing import compute_gate_size
 from brushcam.models.protocol import NoiseSource, PreparedStyle, StepInputs
 from brushcam.styles.color_matching import ColorState, match_colors
 from brushcam.styles.style import Style
@@ -127,8 +127,8 @@ class RegionRenderer:
         if plan.partial_update and not plan.partial_update.is_whole:
             update_rate = 0.0
         image = area.operations.resize_image(scene.image, scale_size(area.size, first.scale))
-        layer = mix_components(scene.layers, first, area.texture)
-        layer = None if layer is None else resize_image(layer, get_size(image))
+        layer = mix_components(scene.layers, first, area)
+        layer = None if layer is None else area.operations.resize_image(layer, get_size(image))
         return StepInputs(image, style, noise, masks, statistics, update_rate, first.strength, first.match_color, layer)
 
 

@@ -18,13 +18,12 @@ from brushcam.engine.inference import RegionRenderer, Scene
 from brushcam.engine.regions import FrameMasks
 from brushcam.engine.state import AreaState, StreamState
 from brushcam.engine.temporal import TemporalPlan, TemporalSmoother
-from brushcam.engine.texture import LayerRenderer, Layers, mix_regions, reduce_layers
+from brushcam.engine.texture import LayerRenderer, Layers, mix_regions
 from brushcam.engine.tracking import find_changed_centers, track_area
 from brushcam.imaging.color_preservation import compute_brightness_weights
 from brushcam.imaging.exposure import Exposure, estimate_exposure, normalize_exposure
 from brushcam.imaging.flow import compute_preview_size, create_thumbnail
 from brushcam.imaging.operations import HOST_OPERATIONS, PixelOperations, Pixels
-from brushcam.imaging.resize import resize_image
 from brushcam.imaging.texture.constants import MIN_FINE_GATE
 from brushcam.imaging.texture.sprites import SpriteNoise
 from brushcam.styles.settings import RenderSettings
@@ -40,6 +39,7 @@ class _SmoothedArea:
     exposure: Exposure
     images: tuple[Pixels, ...]  # as `AreaState.smoothed`
     layers: Layers
+    reduced_layers: Layers
     state: AreaState
 
 
@@ -83,7 +83,7 @@ class FrameProcessor:
         # The sprites take about as long as the dense flow, and neither keeps two cores busy.
         pending_track = self._executor.submit(track_sprites, state.track)
         pending_layers = self._executor.submit(
-            lambda: self._get_layer_renderer(key).draw_layers(plan, pending_track.result().sprites)
+            lambda: self._get_layer_renderer(key).draw_layers(plan, pending_track.result().sprites, settings.is_still)
         )
         source = operations.upload_array(canvas.read_area(plan.box))
         reduced = operations.resize_image(source, plan.size)
@@ -100,16 +100,16 @@ class FrameProcessor:
                 state.inference.measure_drift(),
             )
         with self._measure_stage("layer"):
-            track, layers = pending_track.result(), pending_layers.result()
+            track, (layers, reduced_layers) = pending_track.result(), pending_layers.result()
             noise = SpriteNoise(track.sprites, max(plan.size) / max(plan.sprite_size))
-            scene = Scene(normalized, normalized if is_on_host else preview, noise, reduce_layers(layers, plan.size))
+            scene = Scene(normalized, normalized if is_on_host else preview, noise, reduced_layers)
         with self._measure_stage("network"):
             stylized, inference_state = self._renderer.render_regions(scene, plan, temporal_plan, state.inference)
         with self._measure_stage("blend"):
             stylized, smoothed = _smooth_images(stylized, temporal_plan, state, operations)
         kept_images = (stylized, smoothed) if temporal_state else ((), ())
         state = AreaState(track, exposure_state, temporal_state, inference_state, *kept_images)
-        return _SmoothedArea(plan, source, reduced, exposure, smoothed, layers, state), state
+        return _SmoothedArea(plan, source, reduced, exposure, smoothed, layers, reduced_layers, state), state
 
     def _compose_area(self, area: _SmoothedArea, settings: RenderSettings) -> Pixels:
         plan, operations = area.plan, area.plan.operations
@@ -151,11 +151,11 @@ def _restore_size_with_texture(base: Pixels, area: _SmoothedArea) -> Pixels:
     if plan.box.size <= plan.size:
         image = operations.add_texture(base, gate, layer, gain, 0, False)
         return operations.restore_size(image, area.reduced, area.source)
-    if plan.box.size <= plan.sprite_size:
-        image = operations.restore_size(base, area.reduced, area.source)
-        return operations.add_texture(image, gate, layer, gain, 0, False)
-    # The whole layer is added with a gate of at least `MIN_FINE_GATE`, so its coarser bands are first taken out again.
-    coarse_layer = resize_image(resize_image(layer, plan.sprite_size), plan.size)
-    base = operations.add_texture(base, gate, coarse_layer, gain, MIN_FINE_GATE, True)
+    min_gate = 0.0
+    if plan.box.size > plan.sprite_size:
+        # The whole layer is added with at least this gate, so its coarser bands are first taken out again.
+        min_gate = MIN_FINE_GATE * min(1, max(plan.size) / max(plan.sprite_size))
+        coarse_layer = mix_regions(area.reduced_layers, plan, area.state.inference.colors)
+        base = operations.add_texture(base, gate, coarse_layer, gain, min_gate, True)
     image = operations.restore_size(base, area.reduced, area.source)
-    return operations.add_texture(image, gate, layer, gain, MIN_FINE_GATE, False)
+    return operations.add_texture(image, gate, layer, gain, min_gate, False)

@@ -58,7 +58,7 @@ def find_changed_centers(previous: Track | None, current: Track) -> np.ndarray:
 
 
 def _choose_patches(sprites: Sprites, scene: SceneColors, settings: RenderSettings) -> Sprites:
-    """Give every sprite a patch of each style that is in use."""
+    """Give every sprite a patch of each style that is in use. Returns `sprites` itself if they all have one."""
     patches = {}
     for embedding in (embedding for layer in list_layers(settings) for embedding in layer.style.components):
         if embedding.atlas and embedding.digest not in patches:
@@ -67,4 +67,5 @@ def _choose_patches(sprites: Sprites, scene: SceneColors, settings: RenderSettin
                 cells = scene.sample_cells(sprites.centers[is_new])
                 indices = embedding.atlas.choose_patches(indices, cells, sprites.seeds[is_new])
             patches[embedding.digest] = indices
-    return replace(sprites, patches=patches)
+    is_unchanged = [*map(id, patches.values())] == [*map(id, sprites.patches.values())]
+    return sprites if is_unchanged else replace(sprites, patches=patches)

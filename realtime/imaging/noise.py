@@ -48,10 +48,6 @@ class NoiseTransform:
     def sample_field(self, height: int, width: int) -> np.ndarray:
         """Return the network's input for a frame of that size: float32, (height / 8) x (width / 8) x 4."""
         grid = get_pixel_grid(height // NOISE_STRIDE, width // NOISE_STRIDE)
-        return sample_noise_field(grid + np.array(self.offset, np.float32))
-
-
-def sample_noise_field(positions: np.ndarray) -> np.ndarray:
-    """Return the field, HxWx4, at HxWx2 positions counted in cells."""
-    wrapped = positions - np.floor(positions / NOISE_PERIOD) * NOISE_PERIOD
-    return cv2.remap(get_noise_tile(), wrapped, None, cv2.INTER_CUBIC, borderMode=cv2.BORDER_WRAP)
+        positions = grid + np.array(self.offset, np.float32)
+        positions -= np.floor(positions / NOISE_PERIOD) * NOISE_PERIOD
+        return cv2.remap(get_noise_tile(), positions, None, cv2.INTER_CUBIC, borderMode=cv2.BORDER_WRAP)

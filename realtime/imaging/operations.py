@@ -7,9 +7,10 @@ import numpy as np
 from brushcam.core.frame import Size
 from brushcam.imaging.boxes import blend_by_mask
 from brushcam.imaging.color_preservation import preserve_colors
+from brushcam.imaging.detail import add_texture, restore_size
 from brushcam.imaging.exposure import Exposure, normalize_exposure, restore_exposure
-from brushcam.imaging.resize import resize_image, restore_size
-from brushcam.imaging.texture.drawing import add_texture
+from brushcam.imaging.resize import resize_image
+from brushcam.imaging.texture.drawing import Placements, SpriteSheet, add_layer, draw_sprites
 from brushcam.imaging.warp import blend_warped
 
 type Pixels = Any  # HxWx3 uint8 that is never modified: a NumPy array, or a device's array, which `np.asarray` copies
@@ -28,6 +29,8 @@ class PixelOperations(Protocol):
     def blend_warped(self, previous: Pixels, current: Pixels, flow: np.ndarray, retention: np.ndarray, /) -> Pixels: ...
     def restore_exposure(self, image: Pixels, exposure: Exposure, /) -> Pixels: ...
     def restore_size(self, stylized: Pixels, reduced: Pixels, source: Pixels, /) -> Pixels: ...
+    def draw_sprites(self, sheet: SpriteSheet, placements: Placements, /) -> Pixels: ...
+    def add_layer(self, total: Pixels | None, layer: Pixels, gain: np.ndarray | float, /) -> Pixels: ...
     def add_texture(
         self, image: Pixels, gate: Pixels, layer: Pixels, gain: Weight, min_gate: float, is_excess: bool, /
     ) -> Pixels: ...
@@ -42,6 +45,8 @@ class _HostOperations:
     blend_warped = staticmethod(blend_warped)
     restore_exposure = staticmethod(restore_exposure)
     restore_size = staticmethod(restore_size)
+    draw_sprites = staticmethod(draw_sprites)
+    add_layer = staticmethod(add_layer)
     add_texture = staticmethod(add_texture)
     preserve_colors = staticmethod(preserve_colors)
 

@@ -12,8 +12,6 @@ DEFAULT_SHORT_EDGE = 720
 STREAM_SHORT_EDGE = 540  # enough for the network where a texture layer supplies the fine detail
 MIN_SHORT_EDGE, MAX_SHORT_EDGE = 16, 4320
 MAX_INFERENCE_PIXELS = 40_000_000
-DETAIL_GAIN = 0.8
-_STRIP_PIXELS = 2**18  # so that temporary arrays stay in the cache, whatever the image's size
 
 
 def get_size(image: Any) -> Size:
@@ -60,36 +58,6 @@ def letterbox_image(image: np.ndarray, size: Size) -> np.ndarray:
     extra_width, extra_height = size[0] - active_size[0], size[1] - active_size[1]
     bars = extra_height // 2, extra_height - extra_height // 2, extra_width // 2, extra_width - extra_width // 2
     return cv2.copyMakeBorder(resize_image(image, active_size), *bars, cv2.BORDER_CONSTANT)
-
-
-def restore_size(stylized: np.ndarray, reduced: np.ndarray, source: np.ndarray) -> np.ndarray:
-    """Resize `stylized` to the size of `source`, and add the detail that downscaling it to `reduced` removed."""
-    resized = resize_image(stylized, get_size(source))
-    if source.shape[1] <= stylized.shape[1]:
-        return resized
-    low_band, row_count = _compute_low_band(source, reduced), max(1, _STRIP_PIXELS // source.shape[1])
-    for top in range(0, len(source), row_count):
-        rows = slice(top, top + row_count)
-        add_detail(resized[rows], _subtract_low_band(source[rows], low_band[rows]))
-    return resized
-
-
-def extract_detail(source: np.ndarray, reduced: np.ndarray) -> np.ndarray:
-    """Return the Laplacian band of the luminance, as bytes centered on 128."""
-    return _subtract_low_band(source, _compute_low_band(source, reduced))
-
-
-def _compute_low_band(source: np.ndarray, reduced: np.ndarray) -> np.ndarray:
-    return resize_image(cv2.cvtColor(reduced, cv2.COLOR_RGB2GRAY), get_size(source))
-
-
-def _subtract_low_band(source: np.ndarray, low_band: np.ndarray) -> np.ndarray:
-    return cv2.addWeighted(cv2.cvtColor(source, cv2.COLOR_RGB2GRAY), DETAIL_GAIN, low_band, -DETAIL_GAIN, 128)
-
-
-def add_detail(image: np.ndarray, detail: np.ndarray) -> np.ndarray:
-    """Add the result of `extract_detail` to `image`, in place."""
-    return cv2.addWeighted(image, 1, cv2.cvtColor(detail, cv2.COLOR_GRAY2RGB), 1, -128, dst=image)
 
 
 def blend_images(foreground: np.ndarray, background: np.ndarray, weight: np.ndarray | float) -> np.ndarray:

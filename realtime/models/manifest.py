@@ -26,11 +26,15 @@ FORMAT_VERSION = 3
 MANIFEST_FILE = "model.json"
 STYLE_GRAPH = "style.onnx"
 REFINEMENT_GRAPH, INT8_REFINEMENT_GRAPH = "revision.onnx", "revision-int8.onnx"
-# The int8 step with all of the style vector but its colors as an external initializer, which is quantized once.
-CONSTANT_STYLE_GRAPH = "step-int8-constant.onnx"
+# The int8 step with the style vector as an external initializer, which is quantized once: all of it, or all but the
+# colors, which color matching changes on every frame.
+CONSTANT_COLOR_GRAPH, CONSTANT_STYLE_GRAPH = "step-int8-constant-color.onnx", "step-int8-constant.onnx"
 CONSTANT_STYLE_NAME = "constant_style"
 STEP_GRAPHS = {precision: f"step-{precision}.onnx" for precision in ("fp32", "fp16", "int8")}
-GRAPH_NAMES = (STYLE_GRAPH, REFINEMENT_GRAPH, INT8_REFINEMENT_GRAPH, CONSTANT_STYLE_GRAPH, *STEP_GRAPHS.values())
+GRAPH_NAMES = (
+    *(STYLE_GRAPH, REFINEMENT_GRAPH, INT8_REFINEMENT_GRAPH, CONSTANT_COLOR_GRAPH, CONSTANT_STYLE_GRAPH),
+    *STEP_GRAPHS.values(),
+)
 PART_PATTERNS = (MANIFEST_FILE, *GRAPH_NAMES, *STYLE_PART_PATTERNS)
 
 # Version 1 stored only the network's name.

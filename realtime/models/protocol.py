@@ -47,7 +47,7 @@ class StepInputs:
     # These two are already part of `style`. They apply to what a refinement network adds.
     strength: float = 1.0
     match_color: bool = False
-    layer: np.ndarray | None = None  # the texture layer, like `image`; None is a neutral one
+    layer: Pixels | None = None  # the texture layer, like `image`; None is a neutral one
 
 
 @dataclass(frozen=True)

@@ -46,12 +46,15 @@ def test_verification_detects_graphs_from_other_weights():
         verify_graphs(manifest, module)
 
 
-def test_constant_style_session_gives_identical_output(scene):
+@pytest.mark.parametrize("match_color", [False, True])
+def test_constant_style_session_gives_identical_output(scene, match_color):
     model = Stylizer(precision="int8").model
     style = model.prepare_style(model.manifest.builtin_vectors["udnie"][None])
-    first, *others = (model.run_step(StepInputs(scene, style, NoiseTransform())).get_image() for _ in range(5))
-    assert style.specialization.session is not None
-    assert all(np.array_equal(first, other) for other in others)
+    inputs = StepInputs(scene, style, NoiseTransform(), match_color=match_color, layer=scene[::-1].copy())
+    expected, *_ = (model.run_step(inputs) for _ in range(4))
+    session = style.specialization.pending_session.result()
+    assert bool(session.get_inputs()[1].shape[1]) == match_color
+    assert all(map(np.array_equal, vars(model.run_step(inputs)).values(), vars(expected).values(), strict=True))
 
 
 def test_partial_updates_of_one_frame_open_no_constant_style_session(scene):
@@ -60,7 +63,7 @@ def test_partial_updates_of_one_frame_open_no_constant_style_session(scene):
     statistics = model.run_step(StepInputs(scene, style, NoiseTransform())).statistics
     for _ in range(6):
         model.run_step(StepInputs(scene, style, NoiseTransform(), statistics=statistics, update_rate=0))
-    assert style.specialization.session is None
+    assert style.specialization.pending_session is None
 
 
 def test_graphs_name_no_source_files():

@@ -10,12 +10,14 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from brushcam.imaging.color import compute_color_statistics
+from brushcam.imaging.kernels import compile_kernel
 from brushcam.imaging.resize import resize_image
 from brushcam.imaging.texture import constants
 from brushcam.imaging.texture.constants import ATLAS_SIDE, CANDIDATE_STRIDE, CELL_SIDE, GRID_SIDE, PATCH_SIDE
 
 _ORIGIN_COUNT = (ATLAS_SIDE - PATCH_SIDE) // CANDIDATE_STRIDE + 1  # along each side
 _CANDIDATE_COUNT = 2 * _ORIGIN_COUNT**2  # the second half are mirrored
+_BLOCK_SIZE = 512  # candidates that stay in the cache
 _TAPER = np.outer(*[np.hanning(GRID_SIDE + 2)[1:-1].astype(np.float32)] * 2)[..., None]
 _TAPER /= _TAPER.sum()
 _GAUSSIANS = np.exp(
@@ -46,10 +48,8 @@ class Atlas:
         descriptors, penalties, statistics = self._candidates
         matrix = constants.GUIDE_GAIN * statistics[:9].reshape(3, 3)
         guide = np.clip(np.einsum("ij,...j->...i", matrix, scene_cells) + statistics[9:], 0, 1).astype(np.float32)
-        queries = _describe_patches(guide)
-        squares = cv2.gemm(queries, descriptors, -2, None, 0, flags=cv2.GEMM_2_T)  # type: ignore[call-overload]
-        squares += np.square(queries).sum(1)[:, None] + self._squared_norms
-        distances = np.sqrt(np.abs(squares, squares), squares)
+        distances = np.empty((len(guide), _CANDIDATE_COUNT), np.float32)
+        _measure_distances(distances, _describe_patches(guide).astype(np.float32), descriptors)
         # Without a cost for reuse, the one patch that has a region's color is stamped all over it.
         counts = np.bincount(patches[patches >= 0] % _ORIGIN_COUNT**2, minlength=_ORIGIN_COUNT**2).astype(np.float32)
         reuse = np.einsum("ij,jk->ik", np.einsum("ij,jk->ik", _GAUSSIANS, counts.reshape(penalties.shape)), _GAUSSIANS)
@@ -67,12 +67,8 @@ class Atlas:
         return cv2.GaussianBlur(small, (19, 19), constants.DETAIL_SIGMA / 4)
 
     @cached_property
-    def _squared_norms(self) -> np.ndarray:
-        return np.square(self._candidates[0]).sum(1)
-
-    @cached_property
     def _candidates(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Their descriptors; their penalties, by row and column; and the image's color statistics."""
+        """Their descriptors, as columns; their penalties, by row and column; and the image's color statistics."""
         image = resize_image(self.image, (ATLAS_SIDE, ATLAS_SIDE))
         colors = image / np.float32(255)
         detail = colors - cv2.resize(self._blurred, (ATLAS_SIDE, ATLAS_SIDE)) / np.float32(255)
@@ -83,7 +79,8 @@ class Atlas:
         penalties += constants.OUTLIER_WEIGHT * np.maximum(spread - spread.mean() - spread.std(), 0)
         cells = _list_cells(colors)
         descriptors = _describe_patches(np.concatenate([cells, cells[:, :, ::-1]]))
-        return descriptors, penalties.reshape(_ORIGIN_COUNT, -1), compute_color_statistics(image, 2)
+        columns = np.ascontiguousarray(descriptors.T, np.float32)
+        return columns, penalties.reshape(_ORIGIN_COUNT, -1), compute_color_statistics(image, 2)
 
 
 def get_patch_centers(patches: np.ndarray) -> np.ndarray:
@@ -97,6 +94,21 @@ def whiten_colors(colors: np.ndarray, statistics: np.ndarray) -> np.ndarray:
     """Return a scene's `colors` with a mean of 0 and a covariance of about 1, given its color `statistics`."""
     matrix = np.linalg.inv(statistics[:9].reshape(3, 3) + constants.GUIDE_STD_FLOOR * np.eye(3))
     return np.einsum("ij,...j->...i", matrix, colors - statistics[9:])
+
+
+@compile_kernel
+def _measure_distances(distances: np.ndarray, queries: np.ndarray, descriptors: np.ndarray) -> None:
+    """BLAS would leave its threads spinning, and OpenCV's product is several times slower for a few queries."""
+    for start in range(0, descriptors.shape[1], _BLOCK_SIZE):
+        for query in range(len(queries)):
+            sums = distances[query, start : start + _BLOCK_SIZE]
+            sums[:] = 0
+            for dimension in range(len(descriptors)):
+                values, target = descriptors[dimension, start:], queries[query, dimension]
+                for index in range(len(sums)):
+                    sums[index] += (values[index] - target) ** 2
+            for index in range(len(sums)):
+                sums[index] = np.sqrt(sums[index])
 
 
 def _list_cells(values: np.ndarray) -> np.ndarray:

@@ -1,119 +1,129 @@
-"""Drawing sprites as a texture layer, and adding a layer to the network's base image."""
+"""Drawing sprites as a texture layer."""
 
-from functools import cache, partial
+from collections.abc import Callable
+from itertools import product
 from math import ceil
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
+from numpy import int16
 
 from brushcam.core.frame import Size
-from brushcam.imaging.resize import get_size, resize_image, scale_size
+from brushcam.imaging.intrinsics import prefetch_line
+from brushcam.imaging.kernels import UNIT_FACTOR, add_product, compile_kernel, run_in_bands
 from brushcam.imaging.texture.atlas import Atlas, get_patch_centers
 from brushcam.imaging.texture.constants import ATLAS_SIDE, NEUTRAL_LEVEL
 from brushcam.imaging.texture.sprites import RADIUS, Sprites, compute_alpha, find_visible_bounds
 
-GATE_UNIT = 168  # the level of a gate of 1, in the uint8 image that holds it
-_MAX_ZOOM = 8  # of the atlas, which then takes 100 MB; a larger layer is enlarged afterwards
 _MARGIN = 4  # pixels around the atlas, since a disc's square reaches past its patch
+_PREFETCH_ROWS = 5
+_BLOCK_SIZE = 2048  # levels that stay in the cache
 
 
-class LayerCanvas:
-    """Draws one atlas at one size. It keeps its last layer, and draws again only where a sprite has changed.
+class SpriteSheet(NamedTuple):
+    """An atlas at one zoom, shifted once by each fraction of a pixel, so that a sprite is always equally sharp."""
 
-    The atlas is shifted once by each fraction of a pixel, so a sprite is a plain slice and is always equally sharp.
-    """
-
-    def __init__(self, atlas: Atlas, sprite_size: Size, size: Size) -> None:
-        self._output_size = size
-        size = min(size, scale_size(sprite_size, _MAX_ZOOM))
-        zoom = max(size) / max(sprite_size)
-        self._zooms, self._atlas_zoom = np.divide(size, sprite_size), ceil(ATLAS_SIDE * zoom) / ATLAS_SIDE
-        self._phase_count = 4 if zoom < 1.4 else 2 if zoom < 3.5 else 1
-        self._sprite_size = sprite_size
-        self._side = 2 * ceil(RADIUS * zoom + 1)
-        detail = atlas.extract_detail(ceil(ATLAS_SIDE * zoom))
-        padded = cv2.copyMakeBorder(detail, _MARGIN, _MARGIN, _MARGIN, _MARGIN, cv2.BORDER_REFLECT)
-        self._get_detail = cache(partial(_shift_image, padded, self._phase_count))
-        self._get_alphas = cache(partial(_create_alphas, self._side, RADIUS * zoom, self._phase_count))
-        self._drawn_rows: set[tuple[int, ...]] = set()
-        self._layer = np.full((size[1], size[0], 3), NEUTRAL_LEVEL, np.uint8)
-
-    def draw_layer(self, sprites: Sprites, patches: np.ndarray) -> np.ndarray:
-        """Return uint8 that is never modified. It does not depend on earlier calls."""
-        placements = self._compute_placements(sprites, patches)
-        rows = set(map(tuple, placements.tolist()))
-        if not len(changed := np.array(list(rows ^ self._drawn_rows))):
-            return resize_image(self._layer, self._output_size)
-        layer, start, stop = self._layer.copy(), changed[:, :2].min(0), changed[:, 2:4].max(0)
-        layer[start[1] : stop[1], start[0] : stop[0]] = NEUTRAL_LEVEL
-        placements[:, :4] = placements[:, :4].clip(np.tile(start, 2), np.tile(stop, 2))
-        placements = placements[(placements[:, :2] < placements[:, 2:4]).all(1)]
-        for x0, y0, x1, y1, left, top, phase_x, phase_y, shift_x, shift_y, opacity in placements[::-1].tolist():
-            window = np.s_[y0 - top : y1 - top, x0 - left : x1 - left]
-            alpha, complement = self._get_alphas(phase_x, phase_y)
-            alpha, complement = alpha[window], complement[window]
-            if opacity < 255:
-                complement = 255 - (alpha := cv2.convertScaleAbs(alpha, alpha=opacity / 255))
-            patch = self._get_detail(phase_x, phase_y)[y0 + shift_y : y1 + shift_y, x0 + shift_x : x1 + shift_x]
-            target = layer[y0:y1, x0:x1]
-            # Half of the time of cv2.blendLinear.
-            cv2.multiply(target, complement, target, 1 / 255)
-            cv2.add(target, cv2.multiply(patch, alpha, None, 1 / 255), target)
-        self._layer, self._drawn_rows = layer, rows
-        return resize_image(layer, self._output_size)
-
-    def _compute_placements(self, sprites: Sprites, patches: np.ndarray) -> np.ndarray:
-        """Return an integer row for each sprite that shows.
-
-        Its pairs of (x, y) are the start and the stop of its visible part, its corner, its phase, and the shift from
-        the layer to the atlas. The opacity follows, in 0..255.
-        """
-        positions = np.round(sprites.centers * self._zooms * self._phase_count).astype(int)
-        corners, phases = np.divmod(positions - self._side // 2 * self._phase_count, self._phase_count)
-        origins = np.round(get_patch_centers(patches) * self._atlas_zoom) - self._side // 2 + _MARGIN
-        bounds = find_visible_bounds(sprites, self._sprite_size) * self._zooms
-        starts, stops = bounds.round().clip(corners, corners + self._side).clip(0, get_size(self._layer))
-        placements = np.column_stack([starts, stops, corners, phases, origins - corners, 255 * sprites.opacities])
-        return placements[(starts < stops).all(1)].astype(int)
+    size: Size  # of the layer
+    sprite_size: Size  # the same, in the sprites' pixels
+    phase_count: int  # along each axis
+    details: Any  # uint8 RGB images, one for each phase; on a device if `upload_array` put them there
+    alphas: Any  # likewise, a disc's opacity, up to `UNIT_FACTOR`
 
 
-def _shift_image(image: np.ndarray, phase_count: int, phase_x: int, phase_y: int) -> np.ndarray:
-    if not (phase_x or phase_y):
-        return image
-    distances = np.arange(-3, 3) + np.array([[phase_x], [phase_y]]) / phase_count
+class Placements(NamedTuple):
+    """Integers for each sprite that shows, from the bottom one up. Pairs are (x, y) in the layer."""
+
+    starts: np.ndarray  # of the visible part
+    stops: np.ndarray
+    corners: np.ndarray  # of the disc's square
+    shifts: np.ndarray  # from the layer to the atlas
+    phases: np.ndarray
+    opacities: np.ndarray  # up to `UNIT_FACTOR`
+
+
+def create_sheet(
+    atlas: Atlas, sprite_size: Size, size: Size, is_still: bool, upload_array: Callable[[np.ndarray], Any]
+) -> SpriteSheet:
+    """With `is_still`, sprites are placed at whole pixels."""
+    zoom = max(size) / max(sprite_size)
+    phase_count = 1 if is_still or zoom >= 3.5 else 4 if zoom < 1.4 else 2
+    detail = cv2.copyMakeBorder(atlas.extract_detail(ceil(ATLAS_SIDE * zoom)), *[_MARGIN] * 4, cv2.BORDER_REFLECT)
+    side = 2 * ceil(RADIUS * zoom + 1)
+    details, alphas = (np.empty((phase_count**2, *shape, 3), np.uint8) for shape in (detail.shape[:2], (side, side)))
+    fractions = np.arange(phase_count, dtype=np.float32)[:, None] / phase_count
+    distances, offsets = np.arange(-3, 3) + fractions, np.arange(side, dtype=np.float32) + 0.5 - side / 2 - fractions
     kernels = np.sinc(distances) * np.sinc(distances / 3)  # Lanczos
-    return cv2.sepFilter2D(image, -1, *(kernels / kernels.sum(1, keepdims=True)).astype(np.float32))
+    kernels = (kernels / kernels.sum(1, keepdims=True)).astype(np.float32)
+    for phase, (y, x) in enumerate(product(range(phase_count), repeat=2)):
+        details[phase] = detail
+        if y:
+            _filter_levels(details[phase].ravel(), details[x].ravel(), detail.strides[0], kernels[y])
+        elif x:
+            _filter_levels(details[phase].ravel(), detail.ravel(), 3, kernels[x])
+        alpha = compute_alpha(offsets[x], offsets[y, :, None], RADIUS * zoom)
+        cv2.cvtColor(cv2.convertScaleAbs(alpha, alpha=UNIT_FACTOR), cv2.COLOR_GRAY2RGB, alphas[phase])
+    return SpriteSheet(size, sprite_size, phase_count, upload_array(details), upload_array(alphas))
 
 
-def _create_alphas(side: int, radius: float, phase_count: int, *phases: int) -> tuple[np.ndarray, np.ndarray]:
-    x, y = (np.arange(side, dtype=np.float32) + (0.5 - side / 2 - phase / phase_count) for phase in phases)
-    alpha = cv2.cvtColor(cv2.convertScaleAbs(compute_alpha(x, y[:, None], radius), alpha=255), cv2.COLOR_GRAY2RGB)
-    return alpha, 255 - alpha
+def place_sprites(sheet: SpriteSheet, sprites: Sprites, patches: np.ndarray) -> Placements:
+    zooms, side, phase_count = np.divide(sheet.size, sheet.sprite_size), sheet.alphas.shape[1], sheet.phase_count
+    positions = np.round(sprites.centers * zooms * phase_count).astype(int)
+    corners, phases = np.divmod(positions - side // 2 * phase_count, phase_count)
+    atlas_zoom = (sheet.details.shape[1] - 2 * _MARGIN) / ATLAS_SIDE
+    origins = np.round(get_patch_centers(patches) * atlas_zoom) - side // 2 + _MARGIN
+    bounds = find_visible_bounds(sprites, sheet.sprite_size) * zooms
+    starts, stops = bounds.round().clip(corners, corners + side).clip(0, sheet.size)
+    columns = starts, stops, corners, origins - corners, phases @ (1, phase_count), UNIT_FACTOR * sprites.opacities
+    rows = np.flatnonzero((starts < stops).all(1))[::-1]
+    return Placements(*(column[rows].astype(np.int64) for column in columns))
 
 
-def compute_gate_size(size: Size) -> Size:
-    return ceil(size[0] / 4), ceil(size[1] / 4)
+def draw_sprites(sheet: SpriteSheet, placements: Placements) -> np.ndarray:
+    layer = np.empty((sheet.size[1], sheet.size[0], 3), np.uint8)
+    run_in_bands(_draw_rows, layer, sheet.details, sheet.alphas, np.column_stack(placements))
+    return layer
 
 
-def convert_gate(gate: np.ndarray) -> np.ndarray:
-    """Return the network's float32 gate as an image, which is warped and blended like any other."""
-    return cv2.cvtColor(cv2.convertScaleAbs(gate, alpha=GATE_UNIT), cv2.COLOR_GRAY2RGB)
+def add_layer(total: np.ndarray | None, layer: np.ndarray, gain: np.ndarray | float) -> np.ndarray:
+    """Return the layer `total`, if there is one, plus `layer` times a scalar or a 3x3 color matrix."""
+    if isinstance(gain, np.ndarray):
+        layer, gain = cv2.transform(layer, np.column_stack([gain, NEUTRAL_LEVEL * (1 - gain.sum(1))])), 1
+    if total is not None:
+        return cv2.addWeighted(layer, gain, total, 1, -gain * NEUTRAL_LEVEL)
+    return layer if gain == 1 else cv2.convertScaleAbs(layer, None, gain, (1 - gain) * NEUTRAL_LEVEL)
 
 
-def add_texture(
-    image: np.ndarray, gate: np.ndarray, layer: np.ndarray, gain: np.ndarray | float, min_gate: float, is_excess: bool
-) -> np.ndarray:
-    """Return `image` + `gain` * max(`gate`, `min_gate`) * `layer`. `gate` and a map `gain` are stretched to fit.
+@compile_kernel
+def _filter_levels(result: np.ndarray, levels: np.ndarray, step: int, kernel: np.ndarray) -> None:
+    """Apply six taps that are `step` apart, except at the ends. OpenCV's filters take five times as long."""
+    sums = np.empty(_BLOCK_SIZE, np.float32)
+    for start in range(0, len(levels) - 6 * step, _BLOCK_SIZE):
+        target = result[start + 3 * step : -3 * step][:_BLOCK_SIZE]
+        sums[:] = 0.5
+        for tap in range(6):
+            source, weight = levels[start + tap * step :], kernel[tap]
+            for index in range(len(target)):
+                sums[index] += weight * source[index]
+        for index in range(len(target)):
+            target[index] = np.int32(min(max(sums[index], np.float32(0)), np.float32(255)))
 
-    With `is_excess`, subtract only what `min_gate` adds to that.
-    """
-    levels = np.minimum(cv2.extractChannel(gate, 0), 254, dtype=np.float32)
-    weights = np.maximum(levels, min_gate * GATE_UNIT) - (levels if is_excess else 0)
-    weights *= cv2.resize(gain, get_size(weights)) if isinstance(gain, np.ndarray) else gain
-    # As signed bytes, which OpenCV multiplies and adds several times faster than mixed types.
-    factors = cv2.cvtColor(cv2.resize(cv2.convertScaleAbs(weights, alpha=0.5), get_size(image)), cv2.COLOR_GRAY2RGB)
-    scale = (-2 if is_excess else 2) / GATE_UNIT
-    detail = cv2.multiply((layer ^ NEUTRAL_LEVEL).view(np.int8), factors.view(np.int8), factors.view(np.int8), scale)
-    result = cv2.add((image ^ 128).view(np.int8), detail, detail).view(np.uint8)
-    result ^= 128
-    return result
+
+@compile_kernel
+def _draw_rows(
+    top: int, bottom: int, layer: np.ndarray, details: np.ndarray, alphas: np.ndarray, placements: np.ndarray
+) -> None:
+    levels, all_details, all_alphas = layer.ravel(), details.ravel(), alphas.ravel()
+    (_, atlas_height, atlas_width, _), side, width = details.shape, alphas.shape[1], layer.shape[1]
+    levels[3 * top * width : 3 * bottom * width] = NEUTRAL_LEVEL
+    for row in range(len(placements)):
+        x0, y0, x1, y1, corner_x, corner_y, shift_x, shift_y, phase, opacity = placements[row]
+        for y in range(max(y0, top), min(y1, bottom)):
+            target = levels[3 * (y * width + x0) :]
+            patch = all_details[3 * ((phase * atlas_height + y + shift_y) * atlas_width + x0 + shift_x) :]
+            disc = all_alphas[3 * ((phase * side + y - corner_y) * side + x0 - corner_x) :]
+            for offset in range(0, 3 * (x1 - x0) + 64, 64):  # without this, waiting for memory takes most of the time
+                prefetch_line(np.intp(patch.ctypes.data) + _PREFETCH_ROWS * 3 * atlas_width + offset)
+            for index in range(3 * (x1 - x0)):
+                alpha = add_product(int16(0), int16(disc[index]), int16(opacity))
+                target[index] = add_product(target[index], int16(int16(patch[index]) - int16(target[index])), alpha)

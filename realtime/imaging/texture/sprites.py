@@ -2,18 +2,21 @@
 
 from dataclasses import dataclass, field, replace
 from math import ceil
-from typing import Self
+from typing import Any, Self
 
-import cv2
 import numpy as np
+from numba.extending import register_jitable
 
 from brushcam.core.frame import Size
 from brushcam.imaging.boxes import Box
-from brushcam.imaging.noise import NOISE_STRIDE, NoiseTransform, sample_noise_field
+from brushcam.imaging.kernels import compile_kernel
+from brushcam.imaging.noise import NOISE_CHANNELS, NOISE_PERIOD, NOISE_STRIDE, NoiseTransform, get_noise_tile
 from brushcam.imaging.texture.constants import OPAQUE_RADIUS, PATCH_SIDE
+from brushcam.imaging.warp import compute_cubic_weights
 
 RADIUS = PATCH_SIDE / 2
 _STRIDE, _MIN_WEIGHT = 8, 0.02  # of the samples that decide what shows
+_MIN_NOISE_WEIGHT = 1e-3
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,9 +45,10 @@ class Sprites:
         return {name: array for name, array in vars(self).items() if name != "patches"}
 
 
-def compute_alpha(x: np.ndarray, y: np.ndarray, radius: float = RADIUS) -> np.ndarray:
-    """Return a disc's opacity at float32 offsets from its center."""
-    ramp = np.clip((1 - np.sqrt(x * x + y * y) / radius) / (1 - OPAQUE_RADIUS), 0, 1)
+@register_jitable
+def compute_alpha(x: Any, y: Any, radius: Any) -> Any:
+    """Return a disc's opacity at float32 offsets from its center: arrays, or scalars in a kernel."""
+    ramp = np.minimum(np.maximum((1 - np.sqrt(x * x + y * y) / radius) / (1 - OPAQUE_RADIUS), 0), 1)
     return ramp * ramp * (3 - 2 * ramp)
 
 
@@ -56,16 +60,32 @@ def compute_visibility(
     Returns each disc's weight in a square of cells, that square's corner (x, y), and how uncovered each cell remains.
     """
     side = ceil(2 * radius) + 1
-    corners = np.floor(centers - radius).astype(int).clip(-side, size)
-    offsets = (corners - centers).astype(np.float32)[..., None] + np.arange(0.5, side, dtype=np.float32)
-    weights = compute_alpha(offsets[:, 0, None], offsets[:, 1, :, None], radius) * opacities[:, None, None]
+    corners = np.floor(centers - radius).astype(np.int64).clip(-side, size)
+    weights = np.zeros((len(centers), side, side), np.float32)
     uncovered = np.zeros((size[1] + 2 * side, size[0] + 2 * side), np.float32)
     uncovered[side:-side, side:-side] = 1
-    for weight, (left, top) in zip(weights, (corners + side).tolist(), strict=True):
-        window = uncovered[top : top + side, left : left + side]
-        weight *= window
-        window -= weight
+    offsets = (corners + 0.5 - centers).astype(np.float32)
+    _stack_discs(weights, uncovered, corners + side, offsets, opacities.astype(np.float32), np.float32(radius))
     return weights, corners, uncovered[side:-side, side:-side]
+
+
+@compile_kernel
+def _stack_discs(
+    weights: np.ndarray,
+    uncovered: np.ndarray,
+    corners: np.ndarray,
+    offsets: np.ndarray,
+    opacities: np.ndarray,
+    radius: np.float32,
+) -> None:
+    for index in range(len(weights)):
+        for row in range(weights.shape[1]):
+            line, y = uncovered[corners[index, 1] + row, corners[index, 0] :], offsets[index, 1] + np.float32(row)
+            for column in range(weights.shape[2]):
+                if line[column]:
+                    alpha = compute_alpha(offsets[index, 0] + np.float32(column), y, radius)
+                    weights[index, row, column] = alpha * opacities[index] * line[column]
+                    line[column] -= weights[index, row, column]
 
 
 def find_visible_bounds(sprites: Sprites, size: Size) -> np.ndarray:
@@ -104,11 +124,29 @@ class SpriteNoise:
         weights, corners, uncovered = compute_visibility(
             centers[is_near], self.sprites.opacities[is_near], radius, size
         )
-        indices, rows, columns = np.nonzero(weights)
-        x, y = corners[indices, 0] + columns, corners[indices, 1] + rows
-        positions = np.column_stack([x, y]).astype(np.float32) + offsets[indices]
-        # As rows of 256, since OpenCV remaps no side of 32,767 or more.
-        padded = np.pad(positions, ((0, -len(positions) % 256), (0, 0))).reshape(-1, 256, 2)
-        samples = sample_noise_field(padded).reshape(-1, 4)[: len(positions)].T * weights[indices, rows, columns]
-        sums = [np.bincount(y * size[0] + x, channel, uncovered.size).reshape(uncovered.shape) for channel in samples]
-        return cv2.merge(sums).astype(np.float32) / np.maximum(1 - uncovered, 0.5)[..., None]
+        shifts, sums = np.floor(offsets).astype(np.int64), np.zeros((*uncovered.shape, NOISE_CHANNELS), np.float32)
+        _add_noise(sums, get_noise_tile(), weights, corners, shifts, compute_cubic_weights(offsets - shifts))
+        return sums / np.maximum(1 - uncovered, 0.5)[..., None]
+
+
+@compile_kernel
+def _add_noise(
+    sums: np.ndarray, tile: np.ndarray, weights: np.ndarray, corners: np.ndarray, shifts: np.ndarray, taps: np.ndarray
+) -> None:
+    """`taps` are each sprite's cubic weights along x and along y."""
+    for index in range(len(weights)):
+        for row in range(weights.shape[1]):
+            for column in range(weights.shape[2]):
+                if weights[index, row, column] > _MIN_NOISE_WEIGHT:
+                    x, y = corners[index, 0] + column, corners[index, 1] + row
+                    first = second = third = fourth = np.float32(0)
+                    for tap in range(16):
+                        tile_x = (x + shifts[index, 0] + tap % 4 - 1) % NOISE_PERIOD
+                        tile_y = (y + shifts[index, 1] + tap // 4 - 1) % NOISE_PERIOD
+                        weight = taps[index, 0, tap % 4] * taps[index, 1, tap // 4]
+                        first += weight * tile[tile_y, tile_x, 0]
+                        second += weight * tile[tile_y, tile_x, 1]
+                        third += weight * tile[tile_y, tile_x, 2]
+                        fourth += weight * tile[tile_y, tile_x, 3]
+                    for channel, sample in enumerate((first, second, third, fourth)):
+                        sums[y, x, channel] += weights[index, row, column] * sample

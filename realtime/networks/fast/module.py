@@ -100,7 +100,8 @@ class _FrameStep(nn.Module):
     ) -> tuple[Tensor, ...]:
         # The exporter replaces the two outputs of this split, to make all but the colors constant.
         decoder_part, color_part = style.split([style.shape[1] - _SPEC.color_size, _SPEC.color_size], 1)
-        parts = split_vectors(decoder_part, DECODER_SHAPES) | split_vectors(color_part, COLOR_SHAPES)
+        # Cast before it is split, and AdaIN's terms for all levels at once: on a GPU each operation is a kernel.
+        parts = split_vectors(decoder_part.to(self.dtype), DECODER_SHAPES) | split_vectors(color_part, COLOR_SHAPES)
         by_position = parts["output.weight"].unflatten(1, (3, -1)).transpose(1, 2).flatten(1, 2)
         parts |= {
             "output.weight": 255 * by_position,
@@ -119,10 +120,12 @@ class _FrameStep(nn.Module):
             for level, stride in zip(features, _ROW_STRIDES, strict=True)
         ]
         moments = statistics + (torch.cat(sampled_moments, 2) - statistics) * rate
-        targets = (parts[name].split(WIDTHS, 1) for name in ADAIN_PARTS)
+        skip, std, mean = decoder_part[:, : len(ADAIN_PARTS) * sum(WIDTHS)].chunk(len(ADAIN_PARTS), 1)
+        affine = (term[:, :, None, None] for term in self.network.adain.compute_affine(moments, mean, std, skip))
+        scales, shifts = (term.split(WIDTHS, 1) for term in affine)
         skips = [
-            clamp_signed(self.network.adain(level, mean, std, level_moments, skip))
-            for level, level_moments, skip, std, mean in zip(features, moments.split(WIDTHS, 2), *targets, strict=True)
+            clamp_signed((level * scale + shift).to(self.dtype))
+            for level, scale, shift in zip(features, scales, shifts, strict=True)
         ]
         branch = self.network.texture
         if branch and layer is not None:

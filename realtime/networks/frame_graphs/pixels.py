@@ -6,16 +6,15 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from brushcam.imaging.resize import DETAIL_GAIN
-from brushcam.imaging.texture.constants import NEUTRAL_LEVEL
-from brushcam.imaging.texture.drawing import GATE_UNIT
+from brushcam.imaging.detail import DETAIL_GAIN, NOISE_LEVEL
 from brushcam.networks.frame_graphs.planes import (
-    blend_planes,
+    blend_levels,
     blur_planes,
     convert_to_image,
     convert_to_luma,
     convert_to_planes,
     resize_planes,
+    round_levels,
     stretch_map,
     warp_planes,
 )
@@ -39,41 +38,25 @@ def crop_image(image: Tensor, size: Tensor) -> tuple[Tensor]:
 
 def scale_levels(image: Tensor, gain: Tensor, pivot: Tensor, offset: Tensor) -> tuple[Tensor]:
     """Multiply each level's distance from `pivot` by the map `gain`, and add `offset`."""
-    planes = convert_to_planes(image)
-    return (convert_to_image(((planes - pivot) * stretch_map(gain, planes) + (pivot + offset)).clamp(0, 255)),)
+    return (round_levels((image.float() - pivot) * stretch_map(gain, image) + (pivot + offset)),)
 
 
 def blend_warped(previous: Tensor, current: Tensor, flow: Tensor, retention: Tensor) -> tuple[Tensor]:
     """`flow` is two planes in grid units."""
-    planes = convert_to_planes(current)
     warped = warp_planes(convert_to_planes(previous), resize_planes(flow, current.shape[:2]))
-    return (convert_to_image(blend_planes(warped.clamp(0, 255), planes, stretch_map(retention, planes))),)
+    levels = warped.squeeze(0).permute(1, 2, 0)
+    return (round_levels(blend_levels(levels, current.float(), stretch_map(retention, current))),)
 
 
 def restore_size(stylized: Tensor, reduced: Tensor, source: Tensor) -> tuple[Tensor]:
-    # Interpolation is linear, so the low band is subtracted before it.
-    coarse = convert_to_planes(stylized) - DETAIL_GAIN * convert_to_luma(convert_to_planes(reduced))
-    detail = DETAIL_GAIN * convert_to_luma(convert_to_planes(source))
-    return (convert_to_image((resize_planes(coarse, source.shape[:2], "bicubic") + detail).clamp(0, 255)),)
-
-
-def convert_gate(gate: Tensor, size: Tensor) -> tuple[Tensor]:
-    """Also crops it to `size`."""
-    return crop_image(convert_to_image((GATE_UNIT * gate).expand(1, 3, -1, -1)), size)
-
-
-def add_texture(
-    image: Tensor, gate: Tensor, layer: Tensor, gain: Tensor, min_gate: Tensor, is_excess: Tensor
-) -> tuple[Tensor]:
-    planes, own = convert_to_planes(image), convert_to_planes(gate)[:, :1] / GATE_UNIT
-    raised = torch.maximum(own, min_gate)
-    weights = resize_planes(blend_planes(own - raised, raised, is_excess) * stretch_map(gain, own), image.shape[:2])
-    return (convert_to_image((planes + weights * (convert_to_planes(layer) - NEUTRAL_LEVEL)).clamp(0, 255)),)
+    planes = convert_to_planes(stylized), convert_to_luma(convert_to_planes(reduced))
+    base, low_band = (resize_planes(values, source.shape[:2], "bicubic") for values in planes)
+    detail = convert_to_luma(source.float(), 2).reshape(low_band.shape) - low_band
+    return (convert_to_image(base + DETAIL_GAIN * (detail - detail.clamp(-NOISE_LEVEL, NOISE_LEVEL))),)
 
 
 def blend_images(foreground: Tensor, background: Tensor, weight: Tensor) -> tuple[Tensor]:
-    planes = convert_to_planes(foreground)
-    return (convert_to_image(blend_planes(planes, convert_to_planes(background), stretch_map(weight, planes))),)
+    return (round_levels(blend_levels(foreground.float(), background.float(), stretch_map(weight, foreground))),)
 
 
 def preserve_colors(stylized: Tensor, source: Tensor, weights: Tensor) -> tuple[Tensor]:
@@ -82,7 +65,7 @@ def preserve_colors(stylized: Tensor, source: Tensor, weights: Tensor) -> tuple[
     sums = torch.cat([weights * _reduce_planes(change, weights.shape[2:]), weights], 1)
     weighted_sum, weight_sum = reduce(blur_planes, _BRIGHTNESS_BOX_SIDES, sums).split(1, 1)
     change = change - resize_planes(weighted_sum / weight_sum, source.shape[:2])
-    return (convert_to_image((planes + change).clamp(0, 255)),)
+    return (convert_to_image(planes + change),)
 
 
 def _reduce_planes(planes: Tensor, shape: tuple[int, ...]) -> Tensor:

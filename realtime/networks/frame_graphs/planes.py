@@ -1,5 +1,7 @@
 """Operations on planes that the graphs share."""
 
+from typing import Any
+
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -10,12 +12,15 @@ def convert_to_planes(image: Tensor) -> Tensor:
 
 
 def convert_to_image(planes: Tensor) -> Tensor:
-    """`planes` must be in 0..255."""
-    return (planes + 0.5).to(torch.uint8).squeeze(0).permute(1, 2, 0)
+    return round_levels(planes).squeeze(0).permute(1, 2, 0)
 
 
-def convert_to_luma(planes: Tensor) -> Tensor:
-    red, green, blue = planes.split(1, 1)
+def round_levels(levels: Any) -> Tensor:
+    return (levels + 0.5).clamp(0, 255).to(torch.uint8)
+
+
+def convert_to_luma(planes: Tensor, channel_axis: int = 1) -> Tensor:
+    red, green, blue = planes.split(1, channel_axis)
     return 0.299 * red + 0.587 * green + 0.114 * blue
 
 
@@ -23,11 +28,12 @@ def resize_planes(planes: Tensor, shape: tuple[int, ...], mode: str = "bilinear"
     return functional.interpolate(planes, tuple(shape), mode=mode)
 
 
-def stretch_map(values: Tensor, planes: Tensor) -> Tensor:
-    return resize_planes(values[None, None], planes.shape[2:])
+def stretch_map(values: Tensor, image: Tensor) -> Tensor:
+    """Return HxWx1. What needs no interpolation is done in an image's own layout, which saves two transposes."""
+    return resize_planes(values[None, None], image.shape[:2]).reshape(*image.shape[:2], 1)
 
 
-def blend_planes(foreground: Tensor, background: Tensor, weight: Tensor) -> Tensor:
+def blend_levels(foreground: Tensor, background: Tensor | float, weight: Tensor) -> Tensor:
     return background + (foreground - background) * weight
 
 

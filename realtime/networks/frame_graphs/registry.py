@@ -4,7 +4,8 @@ from collections.abc import Callable
 
 from torch import Tensor
 
-from brushcam.networks.frame_graphs import pixels
+from brushcam.imaging.texture.cells import SLOT_COUNT
+from brushcam.networks.frame_graphs import layers, pixels
 
 type GraphFunction = Callable[..., tuple[Tensor, ...]]
 type InputLayout = tuple[str | int, ...]  # a dtype, then the sides; a name is a free side
@@ -21,8 +22,16 @@ INPUT_LAYOUTS: dict[GraphFunction, tuple[InputLayout, ...]] = {
     pixels.scale_levels: (_IMAGE, _MAP, _SCALAR, _SCALAR),
     pixels.blend_warped: (_IMAGE, _IMAGE, _FLOW, _MAP),
     pixels.restore_size: (_OTHER_IMAGE, _OTHER_IMAGE, _IMAGE),
-    pixels.convert_gate: (("float32", "height", "width"), _SIZE),
-    pixels.add_texture: (_IMAGE, _OTHER_IMAGE, _IMAGE, _MAP, _SCALAR, _SCALAR),
+    layers.convert_gate: (("float32", "height", "width"), _SIZE),
+    layers.add_texture: (_IMAGE, _OTHER_IMAGE, _IMAGE, _MAP, _SCALAR, _SCALAR),
+    layers.add_layer: (_IMAGE, _IMAGE, _SCALAR, ("float32", 3, 3)),
+    layers.draw_sprites: (
+        ("uint8", "phase_count", "height", "width", 3),
+        ("uint8", "phase_count", "other_height", "other_height", 3),
+        ("int32", "other_width", 5),
+        ("int32", SLOT_COUNT, "map_height", "map_width"),
+        ("int32", "cell_side"),
+    ),
     pixels.blend_images: (_IMAGE, _IMAGE, _MAP),
     pixels.preserve_colors: (_IMAGE, _IMAGE, _MAP),
 }

@@ -6,11 +6,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from brushcam.backends.device_operations import DeviceOperations
+from brushcam.backends.onnx_graphs import FixedShapeGraph, get_frame_graph_path
 from brushcam.imaging.flow import create_thumbnail
 from brushcam.imaging.noise import NoiseTransform
+from brushcam.imaging.resize import scale_size
 from brushcam.imaging.scene import draw_scene
 from brushcam.imaging.texture.atlas import Atlas, get_patch_centers
-from brushcam.imaging.texture.drawing import LayerCanvas
+from brushcam.imaging.texture.drawing import create_sheet, draw_sprites, place_sprites
 from brushcam.imaging.texture.motion import track_points
 from brushcam.imaging.texture.placement import SceneColors, advance_sprites, create_sprites
 from brushcam.imaging.texture.sprites import RADIUS, SpriteNoise, compute_visibility
@@ -33,6 +36,11 @@ def choose_patches(atlas, sprites, scene=SCENE):
 
 
 PATCHES = choose_patches(ATLAS, SPRITES)
+
+
+def draw_layer(sprites, patches, size=SIZE):
+    sheet = create_sheet(ATLAS, SIZE, size, False, np.asarray)
+    return draw_sprites(sheet, place_sprites(sheet, sprites, patches))
 
 
 def measure_uncovered(sprites, size=SIZE):
@@ -58,11 +66,11 @@ def test_moving_sprites_keep_the_frame_covered_and_do_not_pile_up(x, y, zoom):
 
 
 def test_sprites_are_replaced_gradually_when_the_colors_change():
-    sprites, canvas = replace(SPRITES, patches={"": PATCHES}), LayerCanvas(ATLAS, SIZE, SIZE)
+    sprites = replace(SPRITES, patches={"": PATCHES})
     inverted, layers = SceneColors(create_thumbnail(~draw_scene(1.0, SIZE)), SIZE), []
     for _ in range(16):
         patches = np.where(sprites.patches[""] < 0, sprites.seeds % 5000, sprites.patches[""])
-        layers.append(canvas.draw_layer(sprites, patches).astype(float))
+        layers.append(draw_layer(sprites, patches).astype(float))
         sprites = advance_sprites(sprites, 0 * sprites.centers, inverted, 0.04)
     assert np.abs(np.diff(layers, axis=0)).mean((1, 2, 3)).max() < 0.3 * np.abs(layers[-1] - layers[0]).mean()
 
@@ -71,22 +79,24 @@ def test_sprites_are_replaced_gradually_when_the_colors_change():
 @settings(max_examples=8)
 def test_layer_moves_with_its_sprites_and_keeps_its_contrast(x, y, zoom):
     size = round(SIZE[0] * zoom), round(SIZE[1] * zoom)
-    canvas, interior = LayerCanvas(ATLAS, SIZE, size), np.s_[60:-60, 60:-60]
-    before = canvas.draw_layer(SPRITES, PATCHES)
-    after = canvas.draw_layer(replace(SPRITES, centers=SPRITES.centers + np.float32([x, y])), PATCHES)
+    interior = np.s_[60:-60, 60:-60]
+    before = draw_layer(SPRITES, PATCHES, size)
+    after = draw_layer(replace(SPRITES, centers=SPRITES.centers + np.float32([x, y])), PATCHES, size)
     expected = cv2.warpAffine(before, np.float32([[1, 0, x * zoom], [0, 1, y * zoom]]), size, flags=cv2.INTER_CUBIC)
     assert cv2.PSNR(after[interior], expected[interior]) > 38
     assert after[interior].std() == pytest.approx(expected[interior].std(), rel=0.03)
 
 
-@given(st.integers(0, len(PATCHES) - 1), st.floats(-30, 30), st.floats(0.01, 1))
-@settings(max_examples=10)
-def test_layer_does_not_depend_on_what_was_drawn_before(index, shift, opacity):
-    canvas, changed = LayerCanvas(ATLAS, SIZE, SIZE), SPRITES.select_rows(np.arange(len(PATCHES)))
-    changed.centers[index] += shift
-    changed.opacities[index] = opacity
-    canvas.draw_layer(SPRITES, PATCHES)
-    assert np.array_equal(*(item.draw_layer(changed, PATCHES) for item in (canvas, LayerCanvas(ATLAS, SIZE, SIZE))))
+@given(st.floats(-5, 5), st.floats(-0.02, 0.02), st.sampled_from([1, 1.5, 3]))
+@settings(max_examples=5)
+def test_graph_draws_the_same_layer(shift, divergence, zoom):
+    sprites = SPRITES
+    for _ in range(20):
+        sprites = advance_sprites(sprites, (sprites.centers * divergence + shift).astype(np.float32), SCENE, 0.04)
+    sheet = create_sheet(ATLAS, SIZE, scale_size(SIZE, zoom), False, np.asarray)
+    placements = place_sprites(sheet, sprites, sprites.seeds % 5000)
+    operations = DeviceOperations(None, lambda name, _: FixedShapeGraph(get_frame_graph_path(name), "cpu", 1), False)
+    assert cv2.PSNR(operations.draw_sprites(sheet, placements), draw_sprites(sheet, placements)) > 48
 
 
 def test_patches_match_the_scenes_colors():

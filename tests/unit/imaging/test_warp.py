@@ -1,8 +1,10 @@
 import cv2
 import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
 
 from brushcam.imaging.scene import draw_scene
-from brushcam.imaging.warp import warp_image
+from brushcam.imaging.warp import blend_warped, warp_image
 
 
 def test_warp_moves_only_what_the_flow_covers():
@@ -11,3 +13,13 @@ def test_warp_moves_only_what_the_flow_covers():
     warped = warp_image(image, flow)
     assert np.array_equal(warped[36:60, 44:76], image[32:56, 46:78])
     assert not cv2.rectangle(cv2.absdiff(warped, image), (38, 30), (81, 65), 0, cv2.FILLED).any()
+
+
+@given(st.integers(4, 90), st.integers(1, 60), st.floats(-40, 40), st.floats(-40, 40), st.floats(0, 1))
+def test_blend_equals_opencvs_at_any_size_and_beyond_the_border(width, height, x, y, retention):
+    previous, current = np.random.default_rng(0).integers(60, 196, (2, height, width, 3), np.uint8)
+    flow = np.full((6, 10, 2), (x * 10 / width, y * 6 / height), np.float32)
+    positions = np.dstack(np.meshgrid(np.arange(width) + x, np.arange(height) + y)).astype(np.float32)
+    warped = cv2.remap(previous, positions, None, cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE)
+    actual = blend_warped(previous, current, flow, np.full((6, 10), retention, np.float32))
+    assert cv2.absdiff(actual, cv2.addWeighted(warped, retention, current, 1 - retention, 0)).max() <= 2

@@ -1,0 +1,60 @@
+"""Loops over pixels that Numba compiles, for work that would take OpenCV several passes or hundreds of calls.
+
+Numba compiles each combination of dtypes and layouts separately, so pass only writable, contiguous arrays. Its cache
+notices a change of a kernel's own file only.
+"""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from itertools import pairwise
+from typing import Any
+
+import cv2
+import numba
+import numpy as np
+from numba.extending import register_jitable
+from numpy import int16
+
+UNIT_FACTOR = 128  # a factor of 1 in `add_product`, whose products then fit in 16 bits
+_MAX_BAND_COUNT = 8
+_MIN_BAND_PIXELS = 100_000  # a smaller band takes less time than waking a thread
+
+_executor = ThreadPoolExecutor(_MAX_BAND_COUNT - 1, "kernels")
+
+
+def compile_kernel[Function: Callable[..., Any]](function: Function) -> Function:
+    """Compile `function` at its first call, without the GIL."""
+    kernel = numba.njit(function, nogil=True, error_model="numpy", fastmath={"contract", "nnan", "nsz"})
+    with suppress(RuntimeError):  # if neither the package nor the user's cache directory is writable
+        kernel.enable_caching()
+    return kernel
+
+
+@register_jitable
+def add_product(level: Any, difference: int16, factor: int16) -> int16:
+    """Return `level` + `difference` * `factor` / `UNIT_FACTOR`, saturated to 0..255.
+
+    Numba widens every result to 64 bits, so only these casts give vectors of 16-bit lanes.
+    """
+    change = int16(int16(int16(difference * factor) + UNIT_FACTOR // 2) >> 7)
+    return min(max(int16(level + change), int16(0)), int16(255))
+
+
+def require_array(array: np.ndarray) -> np.ndarray:
+    """Return `array` as a kernel takes it, which is seldom a copy."""
+    return np.require(array, requirements="CW")
+
+
+def run_in_bands(kernel: Callable[..., None], image: np.ndarray, *arguments: Any) -> None:
+    """Call `kernel(top, bottom, image, *arguments)` for bands of the rows of `image`, on OpenCV's number of threads."""
+    height, width = image.shape[:2]
+    band_count = max(1, min(cv2.getNumThreads(), _MAX_BAND_COUNT, height * width // _MIN_BAND_PIXELS))
+    first, *others = pairwise(height * index // band_count for index in range(band_count + 1))
+    futures = [_executor.submit(kernel, *rows, image, *arguments) for rows in others]
+    kernel(*first, image, *arguments)
+    for rows, future in zip(others, futures, strict=True):
+        if future.cancel():  # the other cores are busy
+            kernel(*rows, image, *arguments)
+        else:
+            future.result()
