@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache, lru_cache, partial
+from math import inf
 
 import numpy as np
 
@@ -24,6 +25,7 @@ from brushcam.imaging.color_preservation import compute_brightness_weights
 from brushcam.imaging.exposure import Exposure, estimate_exposure, normalize_exposure
 from brushcam.imaging.flow import compute_preview_size, create_thumbnail
 from brushcam.imaging.operations import HOST_OPERATIONS, PixelOperations, Pixels
+from brushcam.imaging.resize import get_size
 from brushcam.imaging.texture.constants import MIN_FINE_GATE
 from brushcam.imaging.texture.sprites import SpriteNoise
 from brushcam.styles.settings import RenderSettings
@@ -90,14 +92,16 @@ class FrameProcessor:
         measured = reduced if is_on_host else preview
         exposure, exposure_state = estimate_exposure(measured, state.exposure, seconds, plan.visibility)
         normalized, preview = operations.normalize_exposure(reduced, exposure), normalize_exposure(preview, exposure)
+        is_resized = bool(state.smoothed) and get_size(state.smoothed[0]) != plan.size
         with self._measure_stage("motion"):
             temporal_plan, temporal_state = self._smoother.plan_frame(
                 preview,
+                thumbnail if exposure.is_normal else create_thumbnail(preview, plan.sprite_size),
                 plan,
                 lambda: find_changed_centers(state.track, pending_track.result()),
                 seconds,
                 state.temporal,
-                state.inference.measure_drift(),
+                inf if is_resized else state.inference.measure_drift(),  # so that nothing is skipped
             )
         with self._measure_stage("layer"):
             track, (layers, reduced_layers) = pending_track.result(), pending_layers.result()
@@ -141,8 +145,11 @@ def _smooth_images(
         stylized = tuple(map(plan.partial_update.apply_to, map(np.asarray, state.stylized), stylized, strict=True))
     if plan.flow is None or plan.retention is None:
         return stylized, stylized
-    pairs = zip(map(operations.upload_array, state.smoothed), stylized, strict=True)
-    return stylized, tuple(operations.blend_warped(*pair, plan.flow, plan.retention) for pair in pairs)
+    smoothed = []
+    for previous, current in zip(state.smoothed, stylized, strict=True):
+        previous = operations.resize_image(operations.upload_array(previous), get_size(current))
+        smoothed.append(operations.blend_warped(previous, current, plan.flow, plan.retention))
+    return stylized, tuple(smoothed)
 
 
 def _restore_size_with_texture(base: Pixels, area: _SmoothedArea) -> Pixels:

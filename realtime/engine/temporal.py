@@ -28,7 +28,7 @@ from brushcam.engine.skipping import (
     plan_partial_update,
 )
 from brushcam.imaging.changes import find_changed_cells, measure_mismatch, reduce_to_cells
-from brushcam.imaging.flow import MotionEstimator, create_thumbnail
+from brushcam.imaging.flow import MotionEstimator
 from brushcam.imaging.operations import HOST_OPERATIONS
 from brushcam.imaging.resize import blend_images, get_size, resize_image
 
@@ -56,7 +56,7 @@ class RegionSummary:
 
 @dataclass(frozen=True, eq=False)
 class TemporalState:
-    size: Size
+    size: Size  # `AreaPlan.sprite_size`, so that a change of only the inference size is blended over
     thumbnail: np.ndarray  # blended like the output, so that the flow also finds a slow drift
     regions: dict[RegionKey, RegionSummary]
     preview: np.ndarray | None = None  # each part as it was when it was last stylized
@@ -82,6 +82,7 @@ class TemporalSmoother:
     def plan_frame(
         self,
         preview: np.ndarray,
+        thumbnail: np.ndarray,
         area: AreaPlan,
         find_changed_centers: Callable[[], np.ndarray],
         elapsed_seconds: float,
@@ -94,11 +95,11 @@ class TemporalSmoother:
         """
         if not (smoothing := area.smoothing):
             return TemporalPlan(), None
-        thumbnail, preview = create_thumbnail(preview, area.sprite_size), cv2.GaussianBlur(preview, (3, 3), 0)
+        preview = cv2.GaussianBlur(preview, (3, 3), 0)
         texture = area.texture if area.has_gate else None
         summaries = {key: _summarize_region(region, texture) for key, region in area.regions.items()}
-        next_state = TemporalState(area.size, thumbnail, summaries, preview)
-        if state is None or state.size != area.size or state.thumbnail.shape != thumbnail.shape:
+        next_state = TemporalState(area.sprite_size, thumbnail, summaries, preview)
+        if state is None or state.size != area.sprite_size or state.thumbnail.shape != thumbnail.shape:
             return TemporalPlan(), next_state
         motion = self._get_estimator(thumbnail.shape).estimate_motion(state.thumbnail, thumbnail)
         if motion.is_cut:

@@ -4,8 +4,8 @@ import cv2
 import numpy as np
 
 from brushcam.core.frame import Size
-from brushcam.imaging.color import compute_levels
-from brushcam.imaging.flow import MAX_NOISE_LEVEL, Motion
+from brushcam.imaging.difference import compute_difference, estimate_noise_level
+from brushcam.imaging.flow import Motion
 from brushcam.imaging.resize import get_size, resize_image, scale_size
 from brushcam.imaging.warp import find_motion, warp_image
 
@@ -47,10 +47,10 @@ def reduce_to_cells(values: np.ndarray, grid_size: Size) -> np.ndarray:
 def _find_drift(previous: np.ndarray, current: np.ndarray, threshold: float) -> np.ndarray:
     """Return booleans at 1/16 of the size: whether the mean has changed, if by too little for any one pixel."""
     means = (resize_image(image, scale_size(get_size(image), 1 / 16)) for image in (previous, current))
-    return compute_levels(cv2.absdiff(*means)) > _MIN_DRIFT + threshold // 10
+    return compute_difference(*means) > _MIN_DRIFT + threshold // 10
 
 
 def _compare_pixels(previous: np.ndarray, current: np.ndarray) -> tuple[np.ndarray, float]:
     """Return each pixel's difference, and the largest that noise explains."""
-    difference = compute_levels(cv2.absdiff(previous, current))
-    return difference, _MIN_CHANGE + _NOISE_FACTOR * min(float(np.median(difference[::8, ::8])), MAX_NOISE_LEVEL)
+    difference = compute_difference(previous, current)
+    return difference, _MIN_CHANGE + _NOISE_FACTOR * estimate_noise_level(difference[::8, ::8])

@@ -8,9 +8,10 @@ import cv2
 import numpy as np
 
 from brushcam.core.frame import Size
-from brushcam.imaging.color import compute_levels
+from brushcam.imaging.difference import compute_difference, estimate_noise_level
 from brushcam.imaging.noise import get_pixel_grid
 from brushcam.imaging.resize import get_size, resize_image, scale_size
+from brushcam.imaging.warp import warp_image
 
 _THUMBNAIL_PIXELS = 320 * 180
 _MIN_SIDE = 32  # DIS needs room for its pyramid
@@ -21,7 +22,6 @@ _MIN_TEXTURE_CHANGE = 0.75  # 8-bit levels; rounding and sensor noise stay below
 _MIN_TEXTURED_WIDTH = 0.5  # of the frame
 # Flow confidence is 1 below the first error, in 8-bit levels, and 0 above the second.
 _MATCH_ERROR, _MISMATCH_ERROR = 5.0, 16.0
-MAX_NOISE_LEVEL = 4.0
 _MIN_TEXTURE = 10  # the range of levels around a pixel whose flow counts toward the camera's motion
 _MAX_STATIC_FRACTION, _MIN_INLIER_FRACTION = 0.2, 0.6
 _MAX_CONFIRMING_ERROR = 0.75  # of the error without a shift
@@ -95,10 +95,10 @@ class MotionEstimator:
         local_weight = cv2.blur(cv2.dilate(evidence, np.ones((7, 7), np.uint8)), (5, 5))
         global_flow: Any = (*camera_motion.tolist(), 0, 0)
         flow = cv2.add(cv2.subtract(flow, global_flow) * cv2.merge([local_weight, local_weight]), global_flow)
-        warped = remap_image(previous, flow)
-        error = cv2.blur(compute_levels(cv2.absdiff(warped, current)), (3, 3))
+        warped = warp_image(previous, flow)
+        error = cv2.blur(compute_difference(warped, current), (3, 3))
         # Sensor noise raises the error threshold.
-        noise_level = min(float(np.median(error[::4, ::4])), MAX_NOISE_LEVEL)
+        noise_level = estimate_noise_level(error[::4, ::4])
         dilated_error = cv2.blur(cv2.dilate(error, np.ones((3, 3), np.uint8)).astype(np.float32), (3, 3))
         confidence = np.clip((_MISMATCH_ERROR + noise_level - dilated_error) / (_MISMATCH_ERROR - _MATCH_ERROR), 0, 1)
         confidence *= _find_inner_sources(flow)
@@ -128,7 +128,7 @@ def _estimate_camera_motion(flow: np.ndarray, previous: np.ndarray, current: np.
     vectors = flow[::4, ::4][is_textured]
     if len(vectors) < 8 or np.mean(np.hypot(*vectors.T) < _MIN_DISPLACEMENT) > _MAX_STATIC_FRACTION:
         return no_motion
-    median = np.median(vectors, 0)
+    median = np.sort(vectors.T)[:, len(vectors) // 2]
     is_inlier = np.hypot(*(vectors - median).T) < 0.1 + 0.3 * np.hypot(*median)
     if is_inlier.mean() <= _MIN_INLIER_FRACTION:
         return no_motion

@@ -18,7 +18,7 @@ from brushcam.imaging.texture.sprites import RADIUS, Sprites, compute_alpha, fin
 
 _MARGIN = 4  # pixels around the atlas, since a disc's square reaches past its patch
 _PREFETCH_ROWS = 5
-_BLOCK_SIZE = 2048  # levels that stay in the cache
+_BLOCK_SIZE, _STRIP_HEIGHT = 2048, 48  # levels, and rows of the layer, that stay in the cache
 
 
 class SpriteSheet(NamedTuple):
@@ -115,15 +115,17 @@ def _draw_rows(
 ) -> None:
     levels, all_details, all_alphas = layer.ravel(), details.ravel(), alphas.ravel()
     (_, atlas_height, atlas_width, _), side, width = details.shape, alphas.shape[1], layer.shape[1]
-    levels[3 * top * width : 3 * bottom * width] = NEUTRAL_LEVEL
-    for row in range(len(placements)):
-        x0, y0, x1, y1, corner_x, corner_y, shift_x, shift_y, phase, opacity = placements[row]
-        for y in range(max(y0, top), min(y1, bottom)):
-            target = levels[3 * (y * width + x0) :]
-            patch = all_details[3 * ((phase * atlas_height + y + shift_y) * atlas_width + x0 + shift_x) :]
-            disc = all_alphas[3 * ((phase * side + y - corner_y) * side + x0 - corner_x) :]
-            for offset in range(0, 3 * (x1 - x0) + 64, 64):  # without this, waiting for memory takes most of the time
-                prefetch_line(np.intp(patch.ctypes.data) + _PREFETCH_ROWS * 3 * atlas_width + offset)
-            for index in range(3 * (x1 - x0)):
-                alpha = add_product(int16(0), int16(disc[index]), int16(opacity))
-                target[index] = add_product(target[index], int16(int16(patch[index]) - int16(target[index])), alpha)
+    for start in range(top, bottom, _STRIP_HEIGHT):
+        stop = min(start + _STRIP_HEIGHT, bottom)
+        levels[3 * start * width : 3 * stop * width] = NEUTRAL_LEVEL
+        for row in range(len(placements)):
+            x0, y0, x1, y1, corner_x, corner_y, shift_x, shift_y, phase, opacity = placements[row]
+            for y in range(max(y0, start), min(y1, stop)):
+                target = levels[3 * (y * width + x0) :]
+                patch = all_details[3 * ((phase * atlas_height + y + shift_y) * atlas_width + x0 + shift_x) :]
+                disc = all_alphas[3 * ((phase * side + y - corner_y) * side + x0 - corner_x) :]
+                for offset in range(0, 3 * (x1 - x0) + 64, 64):  # or else most of the time is spent waiting for memory
+                    prefetch_line(np.intp(patch.ctypes.data) + _PREFETCH_ROWS * 3 * atlas_width + offset)
+                for index in range(3 * (x1 - x0)):
+                    alpha = add_product(int16(0), int16(disc[index]), int16(opacity))
+                    target[index] = add_product(target[index], int16(int16(patch[index]) - int16(target[index])), alpha)

@@ -1,16 +1,18 @@
 """How sprites move: one Lucas-Kanade window for each, which sees motion in texture too faint for the dense flow."""
 
 from functools import partial
+from math import floor
 
 import cv2
 import numpy as np
 
+from brushcam.imaging.kernels import compile_kernel
 from brushcam.imaging.resize import get_size
 
 # In thumbnail pixels.
-_WINDOW_SIDE = 15
+_WINDOW_SIDE = 16  # a multiple of the vector width, which halves the time
 # Errors count only in its middle, so that what passes beside a sprite does not drag it along.
-_WINDOW = (np.indices((8, 8)).reshape(2, -1) - 3.5).astype(np.float32)
+_ERROR_SIDE = 8
 _TERMINATION = cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 8, 0.02
 _MIN_SHIFT = 0.03
 _MAX_INLIER_DISTANCE = 0.15
@@ -64,8 +66,25 @@ def _estimate_camera(points: np.ndarray, moved: np.ndarray, width: int) -> np.nd
 
 def _measure_errors(previous: np.ndarray, current: np.ndarray, points: np.ndarray, shifts: np.ndarray) -> np.ndarray:
     """Each image takes half of the shift, since interpolation lowers the noise. A change of brightness is no error."""
-    errors = np.zeros((len(points), _WINDOW.shape[1]), np.float32)
+    errors = np.zeros((len(points), _ERROR_SIDE**2), np.float32)
     for image, sign in ((previous, -1), (current, 1)):
-        x, y = (points + sign / 2 * shifts).T[..., None] + _WINDOW[:, None]
-        errors += sign * cv2.remap(image.astype(np.float32), x, y, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)
-    return errors.std(1)
+        _add_windows(errors, image, (points + sign / 2 * shifts - (_ERROR_SIDE - 1) / 2).astype(np.float32), sign)
+    return np.sqrt(np.maximum(np.einsum("ij,ij->i", errors, errors) / _ERROR_SIDE**2 - errors.mean(1) ** 2, 0))
+
+
+@compile_kernel
+def _add_windows(sums: np.ndarray, image: np.ndarray, corners: np.ndarray, sign: int) -> None:
+    """Add `sign` times the bilinear samples of a square at each of `corners`."""
+    height, width = image.shape
+    for index in range(len(corners)):
+        left, top = floor(corners[index, 0]), floor(corners[index, 1])
+        fraction_x, fraction_y = corners[index, 0] - left, corners[index, 1] - top
+        for row in range(_ERROR_SIDE):
+            above, below = image[min(max(top + row, 0), height - 1)], image[min(max(top + row + 1, 0), height - 1)]
+            previous = 0.0
+            for column in range(_ERROR_SIDE + 1):
+                x = min(max(left + column, 0), width - 1)
+                level = above[x] * (1 - fraction_y) + below[x] * fraction_y
+                if column:
+                    sums[index, row * _ERROR_SIDE + column - 1] += sign * (previous + fraction_x * (level - previous))
+                previous = level

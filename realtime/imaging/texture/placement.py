@@ -33,10 +33,11 @@ class SceneColors:
     def __init__(self, thumbnail: np.ndarray, size: Size) -> None:
         self.size, self._statistics = size, compute_color_statistics(thumbnail, 4)
         self._cells = cv2.blur(resize_image(thumbnail, scale_size(size, 2 / CELL_SIDE)), (3, 3)) / np.float32(255)
+        self._surroundings = cv2.GaussianBlur(self._cells, (13, 13), 2)
 
     def sample_colors(self, centers: np.ndarray) -> np.ndarray:
         """Return Nx2x3: the color around each center, and the same relative to the scene's mean and contrast."""
-        colors = self._sample_map(cv2.GaussianBlur(self._cells, (0, 0), 2), centers[:, None])[:, 0]
+        colors = self._sample_map(self._surroundings, centers[:, None])[:, 0]
         relative = (colors - self._statistics[9:]) / (np.linalg.norm(self._statistics[:9]) + 0.02)
         return np.stack([colors, relative], 1).astype(np.float32)
 
@@ -61,7 +62,7 @@ def create_sprites(scene: SceneColors) -> Sprites:
     x[1::2] += _LATTICE_PITCH / 2
     lattice = random.permutation(np.column_stack([x.ravel(), y.ravel()]))
     centers = (lattice + random.randint(-_LATTICE_JITTER, _LATTICE_JITTER + 1, lattice.shape)).astype(np.float32)
-    sprites = _cover_frame(_create_rows(centers, np.zeros_like(centers), scene, random), scene, random)
+    sprites = _cover_frame(_create_rows(centers, np.zeros_like(centers), scene, random), scene)
     sprites = sprites.select_rows(~sprites.is_fading)
     return replace(sprites, opacities=np.ones_like(sprites.opacities))
 
@@ -73,11 +74,8 @@ def advance_sprites(sprites: Sprites, shifts: np.ndarray, scene: SceneColors, el
     is_fading = sprites.is_fading | (color_changes > (_MIN_COLOR_CHANGE, _MIN_RELATIVE_CHANGE)).all(1)
     if not (shifts.any() or is_fading.any() or (sprites.opacities < 1).any()):
         return sprites
-    random = np.random.RandomState(sprites.seeds[-1])
     noise_offsets = sprites.noise_offsets - shifts / NOISE_STRIDE
-    sprites = _cover_frame(
-        replace(sprites, centers=centers, is_fading=is_fading, noise_offsets=noise_offsets), scene, random
-    )
+    sprites = _cover_frame(replace(sprites, centers=centers, is_fading=is_fading, noise_offsets=noise_offsets), scene)
     # A fast pan uncovers more than the margin in one frame, and its motion hides a sprite that appears at once.
     fade_in_step = max(elapsed_seconds / _FADE_IN_SECONDS, np.abs(np.median(shifts, 0)).max() / _MARGIN)
     steps = np.where(sprites.is_fading, -elapsed_seconds / _FADE_OUT_SECONDS, fade_in_step)
@@ -92,7 +90,7 @@ def _create_rows(
     return Sprites(centers, opacities, opacities > 0, noise_offsets, scene.sample_colors(centers), seeds)
 
 
-def _cover_frame(sprites: Sprites, scene: SceneColors, random: np.random.RandomState) -> Sprites:
+def _cover_frame(sprites: Sprites, scene: SceneColors) -> Sprites:
     """Drop the sprites that have left, fade those that are nearly hidden, and add sprites under the holes."""
     centers, radius = (sprites.centers + _MARGIN) / _STRIDE, RADIUS / _STRIDE
     width, height = (-(-(side + 2 * _MARGIN) // _STRIDE) for side in scene.size)
@@ -104,8 +102,11 @@ def _cover_frame(sprites: Sprites, scene: SceneColors, random: np.random.RandomS
         weights.max((1, 2)) < _MAX_UNCOVERED / 2
     )
     kept = replace(sprites, is_fading=sprites.is_fading | is_hidden).select_rows(distances < radius)
-    holes = np.argwhere(uncovered > _MAX_UNCOVERED)[:, ::-1].astype(np.float32) + np.float32(0.5)
-    new_centers = []
+    rows, columns = np.divmod(np.flatnonzero(uncovered > _MAX_UNCOVERED), width)
+    if not len(rows):
+        return kept
+    holes, new_centers = np.column_stack([columns, rows]).astype(np.float32) + np.float32(0.5), []
+    random = np.random.RandomState(sprites.seeds[-1])
     while len(holes):
         # Among the holes within reach of the first, so that few sprites cover them all.
         center = holes[np.square(holes - holes[0]).sum(1) < (1.3 * OPAQUE_RADIUS * radius) ** 2].mean(0)
@@ -114,8 +115,6 @@ def _cover_frame(sprites: Sprites, scene: SceneColors, random: np.random.RandomS
         offsets = holes - center
         is_open = compute_alpha(offsets[:, 0], offsets[:, 1], radius) < 1 - _MAX_UNCOVERED / 2
         holes = holes[1:][is_open[1:]]
-    if not new_centers:
-        return kept
     centers = random.permutation(np.array(new_centers))
     nearest = np.square(centers[:, None] - sprites.centers).sum(2).argmin(1)  # its noise then joins without a seam
     return kept.append_rows(_create_rows(centers, sprites.noise_offsets[nearest], scene, random))

@@ -48,8 +48,10 @@ class Sprites:
 @register_jitable
 def compute_alpha(x: Any, y: Any, radius: Any) -> Any:
     """Return a disc's opacity at float32 offsets from its center: arrays, or scalars in a kernel."""
-    ramp = np.minimum(np.maximum((1 - np.sqrt(x * x + y * y) / radius) / (1 - OPAQUE_RADIUS), 0), 1)
-    return ramp * ramp * (3 - 2 * ramp)
+    one = np.float32(1)  # Python's numbers would make a kernel's arithmetic 64 bits wide
+    ramp = (one - np.sqrt(x * x + y * y) * (one / radius)) * np.float32(1 / (1 - OPAQUE_RADIUS))
+    ramp = np.minimum(np.maximum(ramp, one - one), one)
+    return ramp * ramp * (np.float32(3) - ramp - ramp)
 
 
 def compute_visibility(
@@ -92,8 +94,8 @@ def find_visible_bounds(sprites: Sprites, size: Size) -> np.ndarray:
     """Return 2xNx2: the (x, y) where the part of each sprite that shows starts, and where it stops."""
     grid_size = ceil(size[0] / _STRIDE), ceil(size[1] / _STRIDE)
     weights, corners, _ = compute_visibility(sprites.centers / _STRIDE, sprites.opacities, RADIUS / _STRIDE, grid_size)
-    is_visible = weights > _MIN_WEIGHT
-    lines = np.stack([is_visible.any(1), is_visible.any(2)], 1)
+    is_visible = (weights > _MIN_WEIGHT).view(np.uint8)
+    lines = np.stack([np.einsum("nyx->nx", is_visible), np.einsum("nyx->ny", is_visible)], 1) > 0  # faster than any()
     # Up to the centers of the next cells, where the weight is negligible.
     starts, stops = lines.argmax(2) - 0.5, lines.shape[2] + 0.5 - lines[..., ::-1].argmax(2)
     return _STRIDE * (corners + np.stack([starts, np.where(lines.any(2), stops, starts)]))

@@ -14,10 +14,10 @@ def draw_sprites(details: Tensor, alphas: Tensor, table: Tensor, slots: Tensor, 
     """Return a layer of whole cells. `assign_cells` gives the last three arguments."""
     slot_count, row_count, column_count = slots.shape
     cell_side, side = cell.shape[0], alphas.shape[1]
-    fields = table.T.index_select(1, slots.flatten()).reshape(-1, slot_count, row_count, 1, column_count, 1)
+    fields = table.long().T.index_select(1, slots.flatten()).reshape(-1, slot_count, row_count, 1, column_count, 1)
     corner_x, corner_y, detail_offsets, alpha_offsets, opacities = fields.unbind()
     # Each pixel's position in the square of each of its cell's sprites, whose edge is transparent.
-    columns, rows = (torch.arange(count * cell_side, device=cell.device).int() for count in (column_count, row_count))
+    columns, rows = (torch.arange(count * cell_side, device=cell.device) for count in (column_count, row_count))
     x = (columns.reshape(column_count, cell_side) - corner_x).clamp(0, side - 1)
     y = (rows.reshape(row_count, cell_side, 1, 1) - corner_y).clamp(0, side - 1)
     shape = slot_count, row_count * cell_side, column_count * cell_side, -1
