@@ -1,10 +1,10 @@
-"""The GPU's frame rate at full inference size, against its targets: `python -m brushcam.benchmarks.gpu`."""
+"""The GPU's frame rate against its targets: `python -m brushcam.benchmarks.gpu`."""
 
 import sys
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
-from itertools import cycle, islice
+from itertools import cycle, islice, product
 from typing import Any
 
 import torch
@@ -15,9 +15,9 @@ from brushcam.benchmarks.machine import describe_machine
 from brushcam.engine.stylizer import Stylizer
 
 TARGET_GPU = "H100"
-TARGET_FRAME_RATES = {(1920, 1080): 500, (3840, 2160): 120}  # on the default backend, from array to array
+TARGET_FRAME_RATES = {(1920, 1080): 500, (3840, 2160): 150}  # at the defaults, from array to array
 _QUEUE_LENGTH = 3
-_FRAME_COUNT = 8
+_FRAME_COUNT = 24
 _SECONDS = 2
 
 
@@ -44,21 +44,22 @@ def main() -> int:
     machine, is_short = describe_machine("cuda"), False
     backends: list[BackendName] = ["onnx", "torch"] if torch.cuda.is_available() else ["onnx"]
     print(f"{machine}; fp16; frames per second, with {_QUEUE_LENGTH} frames queued or one at a time\n")
-    print(f"| Frame | Backend | Input | Queued | One at a time | Target on an {TARGET_GPU} |\n" + "|---" * 6 + "|")
+    print(f"| Frame | Inference | Backend | Input | Queued | Single | Target on an {TARGET_GPU} |\n" + "|---" * 7 + "|")
     for size, target in TARGET_FRAME_RATES.items():
         arrays = list(islice(generate_frames(size, None), _FRAME_COUNT))
         inputs: dict[str, Sequence[Any]] = {"array": arrays}
         if torch.cuda.is_available():
             inputs["CUDA tensor"] = [torch.from_numpy(array).cuda().permute(2, 0, 1).contiguous() for array in arrays]
-        for backend in backends:
-            stylizer = Stylizer(size=min(size), device="cuda", backend=backend, precision="fp16")
+        for backend, short_edge in product(backends, (None, min(size))):
+            stylizer = Stylizer(size=short_edge, device="cuda", backend=backend, precision="fp16")
             for name, frames in inputs.items():
                 queued, single = (measure_frame_rate(stylizer, frames, length) for length in (_QUEUE_LENGTH, 1))
                 verdict = ""
-                if (backend, name) == ("onnx", "array"):
+                if (backend, short_edge, name) == ("onnx", None, "array"):
                     verdict = f"{target}: {'met' if queued >= target else 'not met'}"
                     is_short |= queued < target
-                print(f"| {format_size(size)} | {backend} | {name} | {queued:.0f} | {single:.0f} | {verdict} |")
+                sizes = f"{format_size(size)} | {format_size(stylizer.working_size or size)}"
+                print(f"| {sizes} | {backend} | {name} | {queued:.0f} | {single:.0f} | {verdict} |")
     return int(is_short and TARGET_GPU in machine)
 
 

@@ -52,6 +52,14 @@ def pytest_runtest_call():
     logging.getLogger("torch.__trace").handlers.clear()
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _compile_kernels():
+    """So that no command prints that it compiles, or exceeds a timeout meanwhile."""
+    stylizer = Stylizer(size=48, device="cpu")
+    for index in range(4):
+        stylizer(draw_scene(1.0, (160, 96))[:, 3 * index :][:, :128])
+
+
 @pytest.fixture(autouse=True)
 def _isolate_environment(tmp_path, tmp_path_factory, monkeypatch):
     monkeypatch.chdir(tmp_path)

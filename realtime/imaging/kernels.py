@@ -6,32 +6,49 @@ notices a change of a kernel's own file only.
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from functools import cache, wraps
 from itertools import pairwise
+from threading import Lock
 from typing import Any
 
 import cv2
-import numba
 import numpy as np
-from numba.extending import register_jitable
 from numpy import int16
 
 UNIT_FACTOR = 128  # a factor of 1 in `add_product`, whose products then fit in 16 bits
+PIXEL_COUNT = 4  # in a vector of `load_lanes`
 _MAX_BAND_COUNT = 8
 _MIN_BAND_PIXELS = 100_000  # a smaller band takes less time than waking a thread
 
 _executor = ThreadPoolExecutor(_MAX_BAND_COUNT - 1, "kernels")
+_subroutines: list[Callable[..., Any]] = []
+_lock = Lock()
 
 
-def compile_kernel[Function: Callable[..., Any]](function: Function) -> Function:
-    """Compile `function` at its first call, without the GIL."""
-    kernel = numba.njit(function, nogil=True, error_model="numpy", fastmath={"contract", "nnan", "nsz"})
-    with suppress(RuntimeError):  # if neither the package nor the user's cache directory is writable
-        kernel.enable_caching()
-    return kernel
+def compile_kernel[**Parameters](function: Callable[Parameters, None]) -> Callable[Parameters, None]:
+    """Compile `function` at its first call. It then runs without the GIL."""
+
+    @cache
+    def get_kernel() -> Callable[Parameters, None]:
+        from brushcam.imaging.compiler import create_kernel  # only commands that stylize wait for Numba's import
+
+        return create_kernel(function, _subroutines)
+
+    @wraps(function)
+    def run_kernel(*arguments: Parameters.args, **keywords: Parameters.kwargs) -> None:
+        with _lock:
+            kernel = get_kernel()
+        kernel(*arguments, **keywords)
+
+    return run_kernel
 
 
-@register_jitable
+def allow_in_kernels[Function: Callable[..., Any]](function: Function) -> Function:
+    _subroutines.append(function)
+    return function
+
+
+@allow_in_kernels
 def add_product(level: Any, difference: int16, factor: int16) -> int16:
     """Return `level` + `difference` * `factor` / `UNIT_FACTOR`, saturated to 0..255.
 
@@ -58,3 +75,18 @@ def run_in_bands(kernel: Callable[..., None], image: np.ndarray, *arguments: Any
             kernel(*rows, image, *arguments)
         else:
             future.result()
+
+
+# These three exist only in kernels. `compiler.py` gives their instructions.
+
+
+def load_lanes(address: Any) -> Any:
+    """Return the uint8 RGB pixels at an unchecked `address` as one SIMD vector of float32, which has +, - and *."""
+
+
+def store_lanes(address: Any, lanes: Any) -> None:
+    """The inverse of `load_lanes`. It rounds and saturates."""
+
+
+def prefetch_line(address: Any) -> None:
+    """Start to load the cache line at `address`, which may be invalid."""

@@ -10,6 +10,7 @@ _SHORT_EDGES = (240, 304, 360, 432, 480, STREAM_SHORT_EDGE, 624, DEFAULT_SHORT_E
 _MAX_TARGET_FRAME_RATE = 24  # above this, detail is worth more than frame rate
 _WINDOW_SECONDS = 2.0
 _MIN_SAMPLE_COUNT = 5
+_WARMUP_FRAME_COUNT = 2  # these load or compile the kernels
 _TARGET_LOAD = 0.85  # load is the processing time as a fraction of the frame interval
 _MAX_LOAD_TO_RAISE = 0.55
 _INITIAL_BACKOFF_SECONDS = 15.0
@@ -22,6 +23,7 @@ class SizeGovernor:
 
     def __init__(self) -> None:
         self.short_edge: int | None = None  # None while the size is not lowered
+        self._frame_count = 0
         self._samples: list[float] = []
         self._window_start_time: float | None = None
         self._next_raise_time = 0.0
@@ -29,6 +31,9 @@ class SizeGovernor:
 
     def add_sample(self, now: float, processing_seconds: float, frame_interval: float, full_short_edge: int) -> None:
         """Update `short_edge` from one frame. Times are in seconds, and `full_short_edge` is the default in pixels."""
+        self._frame_count += 1
+        if self._frame_count <= _WARMUP_FRAME_COUNT:
+            return
         if self._window_start_time is None:
             self._window_start_time = now
         self._samples.append(processing_seconds)

@@ -53,7 +53,7 @@ def test_atlas_has_the_costs_that_training_uses():
     expected, atlas = create_atlas(torch.tensor(image).permute(2, 0, 1)[None] / 255), type(atlas)(image)
     descriptors, penalties, statistics = atlas._candidates
     distances = (
-        np.linalg.norm(values - values[100], axis=1) for values in (descriptors, expected.descriptors[0].numpy())
+        np.linalg.norm(values - values[100], axis=1) for values in (descriptors.T, expected.descriptors[0].numpy())
     )
     np.testing.assert_allclose(*distances, atol=1e-3)
     np.testing.assert_allclose(np.tile(penalties.ravel(), 2), expected.penalties[0], atol=1e-3)

@@ -5,11 +5,10 @@ from math import ceil
 from typing import Any, Self
 
 import numpy as np
-from numba.extending import register_jitable
 
 from brushcam.core.frame import Size
 from brushcam.imaging.boxes import Box
-from brushcam.imaging.kernels import compile_kernel
+from brushcam.imaging.kernels import allow_in_kernels, compile_kernel
 from brushcam.imaging.noise import NOISE_CHANNELS, NOISE_PERIOD, NOISE_STRIDE, NoiseTransform, get_noise_tile
 from brushcam.imaging.texture.constants import OPAQUE_RADIUS, PATCH_SIDE
 from brushcam.imaging.warp import compute_cubic_weights
@@ -45,7 +44,7 @@ class Sprites:
         return {name: array for name, array in vars(self).items() if name != "patches"}
 
 
-@register_jitable
+@allow_in_kernels
 def compute_alpha(x: Any, y: Any, radius: Any) -> Any:
     """Return a disc's opacity at float32 offsets from its center: arrays, or scalars in a kernel."""
     one = np.float32(1)  # Python's numbers would make a kernel's arithmetic 64 bits wide

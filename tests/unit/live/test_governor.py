@@ -15,3 +15,10 @@ def test_size_is_lowered_at_most_once_under_constant_load(seconds_at_720, expect
         if governor.short_edge != short_edges[-1]:
             short_edges.append(governor.short_edge)
     assert short_edges == expected
+
+
+def test_slow_first_frames_lower_nothing():
+    governor, now = SizeGovernor(), 0
+    for processing_seconds in [6, 3] + [0.03] * 100:
+        governor.add_sample(now := now + processing_seconds, processing_seconds, 0.04, 540)
+        assert governor.short_edge is None
