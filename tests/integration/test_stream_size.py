@@ -31,10 +31,11 @@ def test_streams_run_at_540_rows_and_images_at_720():
 
 @pytest.mark.parametrize("short_edge", [240, 432])
 def test_lowered_size_keeps_the_strokes_sharp_and_in_place(short_edge):
-    stylizer = Stylizer("starry-night")
-    outputs = [stylizer(FRAME)]
+    stylizer, frame = Stylizer("starry-night"), FRAME.copy()
+    frame[:400] = 215  # a wall, where the strokes are the layer's and not the network's
+    outputs = [stylizer(frame)]
     stylizer.max_short_edge = short_edge
-    outputs += [stylizer(FRAME) for _ in range(15)]
+    outputs += [stylizer(frame) for _ in range(15)]
     assert stylizer.working_size[1] == short_edge
     before, after = (extract_fine_detail(output[20:150, 300:500]) for output in (outputs[0], outputs[-1]))
     assert np.corrcoef(before.ravel(), after.ravel())[0, 1] > 0.9 and after.std() > 0.8 * before.std()

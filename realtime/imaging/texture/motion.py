@@ -68,7 +68,8 @@ def _measure_errors(previous: np.ndarray, current: np.ndarray, points: np.ndarra
     """Each image takes half of the shift, since interpolation lowers the noise. A change of brightness is no error."""
     errors = np.zeros((len(points), _ERROR_SIDE**2), np.float32)
     for image, sign in ((previous, -1), (current, 1)):
-        _add_windows(errors, image, (points + sign / 2 * shifts - (_ERROR_SIDE - 1) / 2).astype(np.float32), sign)
+        corners = (points + sign / 2 * shifts - (_ERROR_SIDE - 1) / 2).astype(np.float32, "C")
+        _add_windows(errors, image, corners, sign)
     return np.sqrt(np.maximum(np.einsum("ij,ij->i", errors, errors) / _ERROR_SIDE**2 - errors.mean(1) ** 2, 0))
 
 
