@@ -56,6 +56,7 @@ class Prefetcher[Item]:
             with suppress(ShutDown), closing(items):
                 for item in items:
                     self.queue.put(item)
+                    del item  # or else its frames would stay in memory while the next are made
         except BaseException as error:
             self._error = error
         finally:

@@ -22,6 +22,7 @@ from brushcam.engine.temporal import TemporalPlan, TemporalSmoother
 from brushcam.engine.texture import LayerRenderer, Layers, mix_regions
 from brushcam.engine.tracking import find_changed_centers, track_area
 from brushcam.imaging.color_preservation import compute_brightness_weights
+from brushcam.imaging.detail import Texture
 from brushcam.imaging.exposure import Exposure, estimate_exposure, normalize_exposure
 from brushcam.imaging.flow import compute_preview_size, create_thumbnail
 from brushcam.imaging.operations import HOST_OPERATIONS, PixelOperations, Pixels
@@ -153,16 +154,11 @@ def _smooth_images(
 
 
 def _restore_size_with_texture(base: Pixels, area: _SmoothedArea) -> Pixels:
-    plan, operations, gate, gain = area.plan, area.plan.operations, area.images[1], area.exposure.gain
-    layer = mix_regions(area.layers, plan, area.state.inference.colors)
-    if plan.box.size <= plan.size:
-        image = operations.add_texture(base, gate, layer, gain, 0, False)
-        return operations.restore_size(image, area.reduced, area.source)
-    min_gate = 0.0
-    if plan.box.size > plan.sprite_size:
+    plan, colors = area.plan, area.state.inference.colors
+    texture = Texture(area.images[1], mix_regions(area.layers, plan, colors), area.exposure.gain)
+    if plan.box.size > max(plan.size, plan.sprite_size):
         # The whole layer is added with at least this gate, so its coarser bands are first taken out again.
-        min_gate = MIN_FINE_GATE * min(1, max(plan.size) / max(plan.sprite_size))
-        coarse_layer = mix_regions(area.reduced_layers, plan, area.state.inference.colors)
-        base = operations.add_texture(base, gate, coarse_layer, gain, min_gate, True)
-    image = operations.restore_size(base, area.reduced, area.source)
-    return operations.add_texture(image, gate, layer, gain, min_gate, False)
+        texture = texture._replace(min_gate=MIN_FINE_GATE * min(1, max(plan.size) / max(plan.sprite_size)))
+        coarse_texture = texture._replace(layer=mix_regions(area.reduced_layers, plan, colors))
+        base = plan.operations.add_texture(base, coarse_texture, True)
+    return plan.operations.restore_size(base, area.reduced, area.source, texture)

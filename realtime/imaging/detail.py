@@ -1,6 +1,7 @@
 """Enlarging the network's result: the source's detail that it did not see, and the gated texture layer."""
 
 from math import ceil
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -15,14 +16,6 @@ DETAIL_GAIN = 0.8
 NOISE_LEVEL = 2  # 8-bit levels that are taken off the source's detail, since sensor noise in it would flicker
 GATE_UNIT = 168  # the level of a gate of 1, in the uint8 image that holds it
 _DETAIL_FACTOR = round(DETAIL_GAIN * UNIT_FACTOR)
-
-
-def restore_size(stylized: np.ndarray, reduced: np.ndarray, source: np.ndarray) -> np.ndarray:
-    """Resize `stylized` to the size of `source`, and add the detail that downscaling it to `reduced` removed."""
-    resized = resize_image(stylized, get_size(source))
-    if source.shape[1] > stylized.shape[1]:
-        run_in_bands(_add_detail_rows, resized, *compute_luma_bands(source, reduced))
-    return resized
 
 
 def compute_luma_bands(source: np.ndarray, reduced: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -40,20 +33,44 @@ def convert_gate(gate: np.ndarray) -> np.ndarray:
     return cv2.cvtColor(cv2.convertScaleAbs(gate, alpha=GATE_UNIT), cv2.COLOR_GRAY2RGB)
 
 
-def add_texture(
-    image: np.ndarray, gate: np.ndarray, layer: np.ndarray, gain: np.ndarray | float, min_gate: float, is_excess: bool
-) -> np.ndarray:
-    """Return `image` + `gain` * max(`gate`, `min_gate`) * `layer`. `gate` and a map `gain` are stretched to fit.
+class Texture(NamedTuple):
+    """A term `gain` * max(`gate`, `min_gate`) * `layer`. `gate` and a map `gain` are stretched over the layer."""
 
-    With `is_excess`, subtract only what `min_gate` adds to that.
+    gate: Any
+    layer: Any
+    gain: np.ndarray | float
+    min_gate: float = 0.0
+
+
+def restore_size(
+    stylized: np.ndarray, reduced: np.ndarray, source: np.ndarray, texture: Texture | None = None
+) -> np.ndarray:
+    """Resize `stylized` to the size of `source`, and add the detail that downscaling it to `reduced` removed.
+
+    A `texture` has the larger of the two sizes.
     """
+    if get_size(source) <= get_size(stylized):
+        return resize_image(stylized if texture is None else add_texture(stylized, texture), get_size(source))
+    resized = resize_image(stylized, get_size(source))
+    run_in_bands(_add_detail_rows, resized, *compute_luma_bands(source, reduced))
+    if texture is not None:
+        run_in_bands(_add_layer_rows, resized, require_array(texture.layer), _compute_factors(texture, False), 1)
+    return resized
+
+
+def add_texture(image: np.ndarray, texture: Texture, is_excess: bool = False) -> np.ndarray:
+    """With `is_excess`, instead subtract what `Texture.min_gate` adds to the term."""
+    result, factors = np.array(image, order="C"), _compute_factors(texture, is_excess)
+    run_in_bands(_add_layer_rows, result, require_array(texture.layer), factors, -1 if is_excess else 1)
+    return result
+
+
+def _compute_factors(texture: Texture, is_excess: bool) -> np.ndarray:
+    gate, layer, gain, min_gate = texture
     gates = cv2.extractChannel(gate, 0) / np.float32(GATE_UNIT)
     weights = np.maximum(gates, min_gate) - (gates if is_excess else 0)
     weights *= cv2.resize(gain, get_size(weights)) if isinstance(gain, np.ndarray) else gain
-    factors = cv2.resize(cv2.convertScaleAbs(weights, alpha=UNIT_FACTOR), get_size(image))
-    result = np.empty(image.shape, np.uint8)
-    run_in_bands(_add_layer_rows, result, require_array(image), require_array(layer), factors, -1 if is_excess else 1)
-    return result
+    return cv2.resize(cv2.convertScaleAbs(weights, alpha=UNIT_FACTOR), get_size(layer))
 
 
 @compile_kernel
@@ -68,12 +85,12 @@ def _add_detail_rows(top: int, bottom: int, image: np.ndarray, luma: np.ndarray,
 
 @compile_kernel
 def _add_layer_rows(
-    top: int, bottom: int, result: np.ndarray, image: np.ndarray, layer: np.ndarray, factors: np.ndarray, sign: int
+    top: int, bottom: int, image: np.ndarray, layer: np.ndarray, factors: np.ndarray, sign: int
 ) -> None:
-    levels, bases, details = result[top:bottom].ravel(), image[top:bottom].ravel(), layer[top:bottom].ravel()
+    levels, details = image[top:bottom].ravel(), layer[top:bottom].ravel()
     weights = factors[top:bottom].ravel()
     for index in range(len(weights)):
         factor = int16(weights[index] * int16(sign))
         for channel in range(3):
             detail = int16(details[3 * index + channel] - NEUTRAL_LEVEL)
-            levels[3 * index + channel] = add_product(bases[3 * index + channel], detail, factor)
+            levels[3 * index + channel] = add_product(levels[3 * index + channel], detail, factor)

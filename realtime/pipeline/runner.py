@@ -1,10 +1,11 @@
 """The one frame loop, for files, live sources and the demo: source, stylizer, sinks."""
 
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Iterable
 from contextlib import ExitStack, closing
 from dataclasses import KW_ONLY, dataclass, field, replace
 from enum import Enum, auto
 from fractions import Fraction
+from operator import call
 from queue import Empty, Queue, ShutDown
 from typing import Self
 
@@ -16,7 +17,7 @@ from brushcam.engine.stylizer import Stylizer
 from brushcam.media.protocols import Chunk, MediaSink, MediaSource
 
 _PREFETCH_COUNT = 1
-_MAX_PENDING_BYTES = 80_000_000  # of the source frames between reading and writing: three at 4K
+_MAX_PENDING_BYTES = 60_000_000  # of the source frames between reading and writing: two at 4K
 _MIN_PENDING_COUNT, _MAX_PENDING_COUNT = 2, 4
 _POLL_SECONDS = 0.05
 _JOIN_TIMEOUT_SECONDS = 0.4
@@ -64,10 +65,10 @@ class FrameLoop:
 
     def __enter__(self) -> Self:
         captured = self._start_stage(self._read_chunks(), _JOIN_TIMEOUT_SECONDS)
-        pending_chunks = (self._submit_chunk(chunk) for chunk in captured)
+        pending_chunks = _map_items(self._submit_chunk, captured)
         # Otherwise one thread runs both stages: a frame between them could be neither dropped nor replaced.
         submitted = self._start_stage(pending_chunks) if self.policy is QueuePolicy.BLOCK else None
-        self._output = self._start_stage(finish_chunk() for finish_chunk in submitted or pending_chunks)
+        self._output = self._start_stage(_map_items(call, submitted or pending_chunks))
         # Registered last, so that every queue is shut down before any thread is joined.
         for stage in (captured, submitted or captured, self._output):
             self._exit_stack.callback(stage.stop)
@@ -141,3 +142,8 @@ class FrameLoop:
             return result
 
         return finish_chunk
+
+
+def _map_items[Item, Result](function: Callable[[Item], Result], items: Iterable[Item]) -> Generator[Result]:
+    """Unlike a generator expression, this keeps no item in memory while it waits for the next."""
+    yield from map(function, items)
