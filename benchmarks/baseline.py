@@ -34,8 +34,6 @@ def measure_baseline_table(python: Path, options: TimingOptions, fixed_footage: 
         get_rates = _alternate_runs(python, round_count, stream_worker.__file__, *paths)
     yield _create_row("Stylizer, moving camera", "fps", get_rates("moving"))
     yield _create_row("Stylizer, fixed camera with sensor noise", "fps", get_rates("fixed"))
-    for case, work in (("regions", "Two masked regions"), ("fade", "Cross-fades")):
-        yield _create_row(work, "times one style's time", get_rates("moving") / get_rates(case))
 
     for scale, count in ((1, round_count), (1.5, round_count), (3, 1)):
         with create_clip(video_size := scale_size(size, scale), seconds, footage) as clip:
@@ -43,13 +41,14 @@ def measure_baseline_table(python: Path, options: TimingOptions, fixed_footage: 
         yield _create_row(f"video, {format_size(video_size)}", "fps", get_means("fps"))
         yield _create_row(f"video, {format_size(video_size)}", "peak MB", get_means("peak_mb"))
 
-    # The source is faster than either installation, and the inference size is fixed.
+    # The source is faster than either installation. Either may lower its inference size.
     frame_rate = min(240, max(FRAME_RATE, round(1.2 * get_rates("moving").max())))
     with create_clip(size, 2 * seconds + 1, footage, frame_rate) as clip:
-        arguments = "live", "--source", clip, "--no-window", "--size", min(size), "--seconds", 2 * seconds, "--json"
+        arguments = "live", "--source", clip, "--no-window", "--seconds", 2 * seconds, "--json"
         get_means = _alternate_runs(python, round_count, "-m", "brushcam", *arguments)
     yield _create_row(f"live, from {frame_rate} fps", "fps", get_means("fps"))
     yield _create_row(f"live, from {frame_rate} fps", "p95 latency, ms", get_means("latency_ms_p95"))
+    yield _create_row(f"live, from {frame_rate} fps", "inference size", get_means("working_size"))
 
 
 def _alternate_runs(python: Path, round_count: int, *arguments: object) -> Callable[[str], np.ndarray]:

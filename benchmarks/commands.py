@@ -56,11 +56,12 @@ def run_script(*arguments: object, python: Path = Path(sys.executable)) -> Row:
     start_time, peak_bytes = time.perf_counter(), 0
     command = [str(python.absolute()), "-P", *map(str, arguments)]
     with psutil.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
-        while process.poll() is None:
+        while True:
             with suppress(psutil.NoSuchProcess):
                 peak_bytes = max(peak_bytes, process.memory_info().rss)
-            time.sleep(_POLL_SECONDS)
-        stdout, stderr = process.communicate()
+            with suppress(subprocess.TimeoutExpired):
+                stdout, stderr = process.communicate(timeout=_POLL_SECONDS)  # a full pipe would block the command
+                break
     if process.returncode:
         raise BrushcamError(f"a measurement failed in {python}: {stderr.strip().rpartition('\n')[2]}")
     report = reports[0] if isinstance(reports := json.loads(stdout), list) else reports

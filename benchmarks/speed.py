@@ -15,17 +15,17 @@ from brushcam.engine.stylizer import Stylizer
 
 _ROUND_COUNT = 3
 _STAGES = ("motion", "layer", "network", "blend", "compose")
-_WARMUP_FRAME_COUNT = 5  # a backend may open a faster session once the style has not changed for a few frames
+_WARMUP_FRAME_COUNT = 12  # in which the kernels load, and a backend may open a faster session
 
 
 def run_benchmark(
     candidates: Mapping[str, StylizeFunction], size: Size, seconds: float, footage: Path | None, limit: int = maxsize
 ) -> dict[str, Row]:
-    """Give each candidate a warm-up frame, then `seconds` or `limit` frames, interleaved so that load affects all."""
+    """Give each candidate a warm-up, then `seconds` or `limit` frames, interleaved so that load affects all."""
     streams = {name: generate_frames(size, footage) for name in candidates}
     durations: dict[str, list[float]] = {name: [] for name in candidates}
     for name, stylize in candidates.items():
-        stylize(next(streams[name]))
+        _time_frames(stylize, islice(streams[name], min(limit, _WARMUP_FRAME_COUNT)), seconds)
     for _ in range(_ROUND_COUNT):
         for name, stylize in candidates.items():
             frames = islice(streams[name], limit // _ROUND_COUNT)

@@ -7,21 +7,16 @@ import json
 import sys
 import time
 
-import cv2
 import numpy as np
 
 from brushcam import Stylizer
 
-STYLES = ["starry-night", "udnie"]
-WARMUP_FRAME_COUNT = 8
-_FADE_FRAME_COUNT = 10  # of the default fade
+WARMUP_FRAME_COUNT = 12
 
 
-def _measure_frame_rate(stylizer: Stylizer, frames: np.ndarray, is_fading: bool = False) -> float:
+def _measure_frame_rate(stylizer: Stylizer, frames: np.ndarray) -> float:
     end_times = []
-    for index, frame in enumerate(frames):
-        if is_fading and index % _FADE_FRAME_COUNT == 0:
-            stylizer.fade_to(STYLES[index // _FADE_FRAME_COUNT % 2])
+    for frame in frames:
         stylizer(frame)
         end_times.append(time.perf_counter())
     return (len(frames) - WARMUP_FRAME_COUNT) / (end_times[-1] - end_times[WARMUP_FRAME_COUNT - 1])
@@ -29,11 +24,8 @@ def _measure_frame_rate(stylizer: Stylizer, frames: np.ndarray, is_fading: bool 
 
 if __name__ == "__main__":
     moving_frames, fixed_frames = map(np.load, sys.argv[1:])
-    person_mask = cv2.ellipse(np.zeros((90, 160), np.uint8), (80, 90), (40, 80), 0, 0, 360, 255, cv2.FILLED)
     frame_rates = {
-        "moving": _measure_frame_rate(Stylizer(STYLES[0]), moving_frames),
-        "fixed": _measure_frame_rate(Stylizer(STYLES[0]), fixed_frames),
-        "regions": _measure_frame_rate(Stylizer(STYLES, mask=person_mask), moving_frames),
-        "fade": _measure_frame_rate(Stylizer(STYLES[1]), moving_frames, is_fading=True),
+        "moving": _measure_frame_rate(Stylizer("starry-night"), moving_frames),
+        "fixed": _measure_frame_rate(Stylizer("starry-night"), fixed_frames),
     }
     print(json.dumps(frame_rates))

@@ -9,6 +9,7 @@ import numpy as np
 
 from brushcam.benchmarks import Row, StylizerFactory
 from brushcam.benchmarks.commands import measure_commands
+from brushcam.benchmarks.features import measure_features
 from brushcam.benchmarks.inputs import TimingOptions, format_size
 from brushcam.benchmarks.paper_table import TimedNetwork, measure_paper_table
 from brushcam.benchmarks.speed import measure_stages, run_benchmark
@@ -20,21 +21,21 @@ from brushcam.imaging.resize import compute_inference_size
 from brushcam.imaging.scene import draw_scene
 from brushcam.media.images.files import write_image
 from brushcam.models.protocol import StepInputs
-from brushcam.styles.style import Style, prepare_style_image
+from brushcam.styles.style import NO_STYLE, Style, prepare_style_image
 
 
 class TimingTables:
     """Each public method yields one table's rows. The first factory creates the `Stylizer` that is the reference."""
 
     def __init__(self, factories: Mapping[str, StylizerFactory], options: TimingOptions, with_paper: bool) -> None:
-        self._options = options
+        self._options, self._create_stylizer = options, next(iter(factories.values()))
         if with_paper or len(factories) > 1:
             keep_freed_memory()  # page faults would nearly double a large network's time, and inflate the ratio
         with tempfile.TemporaryDirectory() as directory:
             style_path = Path(directory, "style.png")
             write_image(style_path, draw_scene(0, (512, 512)))
             self._candidates = {name: factory(str(style_path)) for name, factory in factories.items()}
-            self._stylizer = cast(Stylizer, next(iter(factories.values()))(str(style_path)))
+            self._stylizer = cast(Stylizer, self._create_stylizer(str(style_path)))
         self._baselines: dict[str, TimedNetwork] = {}
         if with_paper:
             with require_extra("torch", "timing the paper's network"):
@@ -66,6 +67,9 @@ class TimingTables:
         for size in self._options.command_sizes:
             row = measure_commands(arguments, size, 2 * self._options.seconds, self._options.footage)
             yield {"frame": format_size(size), **row}
+
+    def measure_features(self, arguments: Sequence[str]) -> Iterator[Row]:
+        return measure_features(lambda: cast(Stylizer, self._create_stylizer(NO_STYLE)), arguments, self._options)
 
     def measure_paper_table(self, machine: str) -> Iterator[Row]:
         name = f"brushcam's, a different network ({self._stylizer.running_on})"

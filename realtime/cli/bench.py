@@ -33,6 +33,7 @@ _TIMING_TITLES = {
     "speed": "Array to array",
     "stages": "Time by stage",
     "commands": "The commands",
+    "features": "Features",
     "paper": "The paper's Table 1, in seconds per image",
 }
 _TITLES = {**_TIMING_TITLES, "baseline": "Against the baseline", "scores": "Quality and temporal consistency"}
@@ -89,6 +90,7 @@ def bench(baseline: Path | None, plot_path: Path | None, settings: dict[str, Any
             "speed": timing_tables.measure_speed(),
             "stages": timing_tables.measure_stages(),
             "commands": timing_tables.measure_commands(arguments),
+            "features": timing_tables.measure_features(arguments),
             "paper": timing_tables.measure_paper_table(setup["machine"]),
         }
 

@@ -39,13 +39,15 @@ def test_every_table_is_printed_and_the_frame_rates_are_plotted():
         "bench", "--frame", "96x64", "--seconds", 0, "--also", "--precision fp32", "--plot", "rates.png"
     )
     assert result.returncode == 0, result.stderr
-    speed, (stages,), (commands,), (published, measured) = parse_tables(result.stdout)
+    speed, (stages,), (commands,), features, (published, measured) = parse_tables(result.stdout)
     assert [row["stylizer"] for row in speed] == ["brushcam", "brushcam --precision fp32", "brushcam's network alone"]
     for row in speed:
         assert float(row["times_slower"]) == pytest.approx(float(speed[0]["fps"]) / float(row["fps"]), abs=0.006)
     assert list(stages) == ["frame", "motion_ms", "layer_ms", "network_ms", "blend_ms", "compose_ms", "other_ms"]
     assert float(stages["network_ms"]) > 0
     assert float(commands["peak_mb"]) > 20
+    assert [row["unit"] for row in features] == ["times one style's time"] * 6 + ["s"] + ["s", "peak MB"] * 3
+    assert all(float(row["figure"]) > 0 for row in features)
     assert (published["machine"], published["512_cached"]) == ("Pascal Titan X", "0.065")
     assert measured["machine"] in result.stderr
 
@@ -64,9 +66,9 @@ def test_baseline_table_has_both_figures_and_their_ratio():
     assert result.returncode == 0, result.stderr
     rows = json.loads(result.stdout)["baseline"]
     works = [row["work"].split()[0].strip(",") for row in rows]
-    assert works == ["Stylizer", "Stylizer", "Two", "Cross-fades", *["video"] * 6, "live", "live"]
-    assert [row["work"] for row in rows[5:10:2]] == ["video, 64x48", "video, 96x72", "video, 192x144"]
-    for row in rows[:10]:
+    assert works == ["Stylizer", "Stylizer", *["video"] * 6, *["live"] * 3]
+    assert [row["work"] for row in rows[3:8:2]] == ["video, 64x48", "video, 96x72", "video, 192x144"]
+    for row in rows[:8]:
         assert row["ratio"] == pytest.approx(row["brushcam"] / row["baseline"], rel=0.1, abs=0.01)
 
 
