@@ -148,9 +148,12 @@ def _smooth_images(
 def _restore_size_with_texture(base: Pixels, area: _SmoothedArea) -> Pixels:
     plan, operations, gate, gain = area.plan, area.plan.operations, area.images[1], area.exposure.gain
     layer = mix_regions(area.layers, plan, area.state.inference.colors)
-    if plan.box.size <= plan.sprite_size:
+    if plan.box.size <= plan.size:
         image = operations.add_texture(base, gate, layer, gain, 0, False)
         return operations.restore_size(image, area.reduced, area.source)
+    if plan.box.size <= plan.sprite_size:
+        image = operations.restore_size(base, area.reduced, area.source)
+        return operations.add_texture(image, gate, layer, gain, 0, False)
     # The whole layer is added with a gate of at least `MIN_FINE_GATE`, so its coarser bands are first taken out again.
     coarse_layer = resize_image(resize_image(layer, plan.sprite_size), plan.size)
     base = operations.add_texture(base, gate, coarse_layer, gain, MIN_FINE_GATE, True)
