@@ -18,7 +18,7 @@ path_option = partial(click.option, type=PATH)
 _SECTIONS = {
     "Style": "--style --weights --strength --texture --preserve-color --match-color --preset --save-preset",
     "Masks": "--mask --person-alpha --segmenter",
-    "Changes over time": "--at --timeline --fade --cycle",
+    "Changes over time": "--at --timeline --fade --cycle --bpm --first-beat",
     "Sound": "--mic --mic-delay --no-audio",
     "Parallel rendering": "--workers --cluster",
     "Advanced": "--size --steady --model --device --backend --precision --threads --seed --vgg --deit --batch --crop "

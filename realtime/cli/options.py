@@ -12,8 +12,8 @@ from brushcam.backends.devices import MAX_THREADS, BackendName, Device, Precisio
 from brushcam.cli.declarations import PATH, Decorator, combine_options, flag_option
 from brushcam.cli.presets import apply_preset, preset_option, save_preset_option, store_preset
 from brushcam.core.allocator import keep_freed_memory
-from brushcam.core.clock import parse_seconds
 from brushcam.core.frame import Size
+from brushcam.core.times import MAX_BPM, MIN_BPM, parse_time
 from brushcam.masks.modes import MASK_MODES, MASK_NAMES, load_mask
 from brushcam.models.directory import DEFAULT_MODEL, list_bundled_models
 from brushcam.pipeline.command_line import format_flag
@@ -59,7 +59,10 @@ def parse_mask(text: str) -> Any:
 
 
 overwrite_option = flag_option("--overwrite", help="Replace an output that already exists.")
-time_option = click.option("--time", type=parse_seconds, metavar="TIME", help="Use the frame of a video at this time.")
+time_option = functools.partial(click.option, type=parse_time, metavar="TIME")
+frame_time_option = time_option("--time", help="Use the frame of a video at this time.")
+bpm_option = click.option("--bpm", type=FiniteFloatRange(MIN_BPM, MAX_BPM), help="The tempo, for times such as 16b.")
+first_beat_option = time_option("--first-beat", help="The time of 0b. By default 0.")
 
 
 def _describe_setting(setting: Setting) -> dict[str, Any]:

@@ -12,7 +12,14 @@ from brushcam.cli.declarations import is_given
 from brushcam.core.errors import BrushcamError
 from brushcam.engine.stylizer import Stylizer
 from brushcam.pipeline.command_line import format_arguments
-from brushcam.styles.presets import delete_preset, get_preset_path, list_presets, load_preset, write_preset
+from brushcam.styles.presets import (
+    delete_preset,
+    get_preset_path,
+    list_presets,
+    load_preset,
+    omit_overridden,
+    write_preset,
+)
 from brushcam.styles.serialization import omit_defaults, serialize_settings
 
 preset_option = click.option("--preset", metavar="NAME", help="Load saved render settings. Other options override it.")
@@ -23,9 +30,8 @@ def apply_preset(name: str | None, settings: Mapping[str, Any]) -> dict[str, Any
     """Return `settings`, with the preset's value for each that the command line omits. Raises `BrushcamError`."""
     if name is None:
         return dict(settings)
-    # The preset's weights belong to its own styles.
-    names = [key for key in settings if not (is_given(key) or (key == "weights" and is_given("style")))]
-    values = {key: value for key, value in load_preset(name).items() if key in names}
+    preset = omit_overridden(load_preset(name), list(filter(is_given, settings)))
+    values = {key: value for key, value in preset.items() if key in settings}
     for key in values:
         click.get_current_context().set_parameter_source(key, ParameterSource.DEFAULT_MAP)
     return {**settings, **values}

@@ -19,9 +19,8 @@ from brushcam.cli.console import (
 )
 from brushcam.cli.declarations import GroupedCommand, combine_options, flag_option
 from brushcam.cli.interrupts import interrupt_token
-from brushcam.cli.options import create_choice, overwrite_option, stylizer_options, time_option
-from brushcam.cli.timeline import parse_cycle, timeline_options
-from brushcam.core.clock import parse_seconds
+from brushcam.cli.options import create_choice, frame_time_option, overwrite_option, stylizer_options, time_option
+from brushcam.cli.timeline import parse_cycle_option, timeline_options
 from brushcam.core.errors import BrushcamError, sanitize_text
 from brushcam.core.files import PIPE, get_standard_descriptor
 from brushcam.engine.stylizer import Stylizer, TimelineSource
@@ -54,12 +53,14 @@ _file_options = combine_options(
 @click.command(cls=GroupedCommand)
 @_file_options
 @stylizer_options()
-@click.option("--cycle", type=parse_cycle, metavar="cuts|TIME", help="Step through the -s styles at cuts or intervals.")
+@click.option(
+    "--cycle", type=parse_cycle_option, metavar="cuts|TIME", help="Step through the -s styles at cuts or intervals."
+)
 @flag_option("--compare", help="Write the source and the result side by side.")
 @click.option("--codec", type=create_choice(Codec), help="By default H.264, or one that keeps ProRes or alpha.")
 @click.option("--quality", type=click.IntRange(0, MAX_QUALITY), default=DEFAULT_QUALITY, help="Higher is better.")
-@click.option("--start", type=parse_seconds, default="0", metavar="TIME", help="Seconds, or MM:SS.")
-@click.option("--duration", type=parse_seconds, metavar="TIME", help="How much of the input to stylize.")
+@time_option("--start", default="0", help="Any TIME is seconds, MM:SS, frames (38f), timecode or beats (16b).")
+@time_option("--duration", help="How much of the input to stylize.")
 @flag_option("--keep-location", help="Also copy GPS subtitles, location tags and all attachments.")
 @click.option(
     "--workers", type=click.IntRange(1, MAX_WORKERS), metavar="N", help="Render in N processes, shared among the GPUs."
@@ -88,11 +89,11 @@ def video(
 
     def create_stylizer(**changes: Any) -> Stylizer:
         stylizer = Stylizer(**settings | changes)
-        stylizer.set_timeline(timeline, options["fade"])
+        stylizer.set_timeline(timeline, options["fade"], options["bpm"], options["first_beat"])
         return stylizer
 
     stylizer = create_stylizer()
-    check_cycle(stylizer.timeline, options["cycle"])  # once, instead of for each file
+    check_cycle(stylizer.timeline, options["cycle"], options["fade"])  # once, instead of for each file
     resume = options["resume"]
     choose_suffix = partial(choose_video_suffix, codec=options["codec"])
     jobs = plan_jobs(inputs, output, stylizer.style.name, VIDEO_SUFFIXES, choose_suffix, resume)
@@ -115,7 +116,7 @@ def video(
 @click.command(cls=GroupedCommand)
 @_file_options
 @stylizer_options("steady")
-@time_option
+@frame_time_option
 @json_option
 def image(inputs: tuple[str, ...], output: str | None, settings: dict[str, Any], as_json: bool, **options: Any) -> int:
     """Stylize images, or with --time one frame of each video. IN is a file or a directory."""
@@ -123,11 +124,11 @@ def image(inputs: tuple[str, ...], output: str | None, settings: dict[str, Any],
     if timeline and time is None:
         raise click.UsageError("--at and --timeline need --time, which selects the frame of a video")
     stylizer = Stylizer(**settings, steady=0)
-    stylizer.set_timeline(timeline, fade)
+    stylizer.set_timeline(timeline, fade, options["bpm"], options["first_beat"])
     suffixes = IMAGE_SUFFIXES if time is None else VIDEO_SUFFIXES
     jobs = plan_jobs(inputs, output, stylizer.style.name, suffixes, _choose_image_suffix, resume)
     if time is not None:
-        jobs = [number_output(job, time, options["fps"]) for job in jobs]
+        jobs = [number_output(job, time, options["fps"], stylizer.timeline.grid) for job in jobs]
 
     def render_job(job: RenderJob) -> dict[str, Any]:
         stylize_image(job.source, job.output, stylizer, **options)

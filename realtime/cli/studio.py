@@ -24,7 +24,7 @@ from brushcam.studio.controller import StudioController
 from brushcam.studio.media_file import MediaFile, open_media_file
 from brushcam.studio.server import run_server
 from brushcam.studio.settings import SOURCE_PATTERN
-from brushcam.styles.keyframes import CHANGE_KEYS
+from brushcam.styles.settings import CHANGE_KEYS
 
 # Not the default camera size: macOS pads rows of 854 pixels, and its virtual camera then shows green.
 _DEFAULT_VIRTUAL_CAMERA_SIZE = (1280, 720)

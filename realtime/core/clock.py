@@ -32,7 +32,7 @@ def parse_seconds(text: str) -> float:
     except ValueError:
         parts = []
     if not (0 < len(parts) <= 3 and all(part >= 0 for part in parts)):
-        raise ValueError(f"{text!r} is not a time such as 90, 1.5 or 1:30")
+        raise ValueError(f"{text!r} is not a time such as 90, 1.5, 1:30, 38f, 01:00:01:12 or 16b")
     seconds = sum(part * 60**exponent for exponent, part in enumerate(reversed(parts)))
     if seconds > MAX_SECONDS:
         raise ValueError(f"{text!r} is over the limit of {MAX_SECONDS:g} seconds")

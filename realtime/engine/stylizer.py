@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from fractions import Fraction
 from functools import partial
+from math import inf
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict, Unpack, overload
 
@@ -14,10 +15,10 @@ from PIL import Image
 
 from brushcam.backends.devices import BackendName, Device, Precision, RuntimeOptions
 from brushcam.backends.selection import open_model
-from brushcam.core.clock import MAX_SECONDS
 from brushcam.core.errors import BrushcamError, InvalidArgumentError
 from brushcam.core.files import PathLike
 from brushcam.core.frame import Frame, Size
+from brushcam.core.times import DEFAULT_GRID, Time, check_time
 from brushcam.core.validation import check_boolean, check_number
 from brushcam.engine.areas import DEFAULT_FRAME_INTERVAL, plan_inference_size
 from brushcam.engine.conversion import unpack_frames
@@ -33,7 +34,7 @@ from brushcam.models.directory import DEFAULT_MODEL
 from brushcam.models.protocol import StyleModel
 from brushcam.styles.cache import StyleCache, StyleSources
 from brushcam.styles.catalog import DEFAULT_STYLE, sort_style_names
-from brushcam.styles.keyframes import SettingChanges, convert_time, load_changes, load_keyframes
+from brushcam.styles.keyframes import SettingChanges, load_changes, load_keyframes
 from brushcam.styles.settings import SETTING_ALIASES, SETTINGS, RenderSettings, needs_segmentation
 from brushcam.styles.style import Style
 from brushcam.styles.timeline import DEFAULT_FADE_SECONDS, Keyframe, StyleTimeline
@@ -46,6 +47,7 @@ type PendingFrame = Callable[[], StylizedFrame]
 type TimelineSource = PathLike | Sequence[Mapping[str, Any]]
 
 _MAX_TIMESTAMP = 1e12
+_DEFAULT_FRAME_RATE = Fraction(round(1 / DEFAULT_FRAME_INTERVAL))
 
 
 class StylizedFrame(NamedTuple):
@@ -161,6 +163,7 @@ class Stylizer:
         )
         self.timeline = StyleTimeline(settings, partial(_load_segmenter_if_needed, self.segmenter))
         self._timeline_files: list[Path] = []
+        self._tempo_grid = DEFAULT_GRID  # the timeline's own tempo, with no source
         self.working_size: Size | None = None  # the inference size of the last frame
         self.max_short_edge: int | None = None  # lowers the default inference size, and leaves the strokes as they are
         self.reset()
@@ -227,51 +230,63 @@ class Stylizer:
         style: StyleSources | None = None,
         weights: Sequence[float] | None = None,
         *,
-        seconds: float = DEFAULT_FADE_SECONDS,
-        at: float | str | None = None,
+        seconds: Time = DEFAULT_FADE_SECONDS,
+        at: Time | None = None,
         **settings: Unpack[SettingChanges],
     ) -> None:
         """Fade to a style or to other settings, over the next `seconds` of the stream.
 
-        With `at`, a time such as 90 or "1:30", append a keyframe to the timeline instead. `reset` keeps those.
+        With `at`, a time such as 90, "1:30" or "38f", append a keyframe to the timeline instead. `reset` keeps those.
         """
-        seconds = check_number("seconds", seconds, 0, MAX_SECONDS)
+        seconds, at = check_time("seconds", seconds), None if at is None else check_time("at", at)
         values = {name: value for name, value in (("style", style), ("weights", weights)) if value is not None}
-        timestamp = self._state.timestamp if at is None else convert_time("at", at)
+        timestamp = self._state.timestamp if at is None else inf
         previous_style = self.style if timestamp is None else self.timeline.get_target_style(timestamp)
         changes = load_changes({**values, **settings}, previous_style, self._style_cache)
-        if timestamp is None:
+        if at is not None:
+            self.timeline.set_schedule([*self.timeline.schedule, Keyframe.from_times(at, seconds, changes)])
+            return
+        if timestamp is None or not (seconds or self.timeline.schedule):  # a fader's cuts then leave no keyframes
             self.timeline.update_settings(**changes)
-        elif at is None:
-            self.timeline.fade_to(timestamp, seconds, **changes)
-            self.timeline.discard_before(timestamp)
         else:
-            self.timeline.set_schedule([*self.timeline.schedule, Keyframe(timestamp, seconds, changes)])
-        if at is None and "mask" in settings:
+            self._bind_frame_rate(_DEFAULT_FRAME_RATE)
+            self.timeline.fade_to(timestamp, float(self.timeline.grid.convert_duration("seconds", seconds)), **changes)
+            self.timeline.discard_before(timestamp)
+        if "mask" in settings:
             self._mask_source = settings["mask"]
 
-    def set_timeline(self, timeline: TimelineSource, fade: float | None = None) -> None:
+    def set_timeline(
+        self,
+        timeline: TimelineSource,
+        fade: Time | None = None,
+        bpm: float | None = None,
+        first_beat: Time | None = None,
+    ) -> None:
         """Replace the keyframes with those of a TOML file, or of dicts such as {"at": 12, "style": "udnie"}.
 
-        `fade` is the seconds of each keyframe that has no `fade` of its own. An error changes nothing.
+        `fade` is the length of each keyframe that has no `fade` of its own. Beats count from the time `first_beat`, at
+        `bpm`. These three override a file's. An error changes nothing.
         """
-        path, entries, default_fade = None, timeline, DEFAULT_FADE_SECONDS
+        path, entries, defaults = None, timeline, dict[str, Any]()
         if isinstance(timeline, str | os.PathLike):
             path = Path(timeline)
-            entries, default_fade = read_timeline_file(path, self.builtin_style_names)
+            entries, defaults = read_timeline_file(path, self.builtin_style_names)
         try:
-            seconds = convert_time("fade", default_fade if fade is None else fade)
-            self.timeline.set_schedule(load_keyframes(entries, seconds, self.style, self._style_cache))
+            fade = check_time("fade", defaults.get("fade", DEFAULT_FADE_SECONDS) if fade is None else fade)
+            bpm = defaults.get("bpm") if bpm is None else bpm
+            grid = DEFAULT_GRID.replace_tempo(bpm, defaults.get("first_beat") if first_beat is None else first_beat)
+            self.timeline.set_schedule(load_keyframes(entries, fade, self.style, self._style_cache), grid)
         except BrushcamError as error:
             if path is None:
                 raise
             raise BrushcamError(f"{path}: {error}") from error
-        self._timeline_files = [path.resolve()] if path else []
+        self._timeline_files, self._tempo_grid = [path.resolve()] if path else [], grid
 
     def reset(self) -> None:
         """Start a new stream: forget every earlier frame, and finish any fade. The timeline's keyframes stay."""
         self.state = StreamState()
         self.timeline.finish_fades()
+        self.timeline.set_grid(self._tempo_grid)
 
     @overload
     def __call__(self, frame: np.ndarray, time: float | None = None, mask: MaskSource | None = None) -> np.ndarray: ...
@@ -319,6 +334,7 @@ class Stylizer:
         if previous_timestamp is not None and float(frame.timestamp) <= previous_timestamp:
             # A clock that stands still would freeze a fade, and one that restarts would replay it.
             self.timeline.finish_fades()
+        self._bind_frame_rate(frame.position.frame_rate if frame.position else _DEFAULT_FRAME_RATE)
         overrides: dict[str, Any] = {"is_still": is_still, "max_short_edge": self.max_short_edge}
         overrides |= {} if mask is None else {"mask": load_mask(mask)}
         settings = self.timeline.get_frame_settings(frame, previous_timestamp, **overrides)
@@ -327,3 +343,8 @@ class Stylizer:
         get_frame, state = self.processor.submit_frame(frame, settings, masks, state)
         self._state, self.working_size = state, plan_inference_size(frame.size, settings)
         return lambda: StylizedFrame(get_frame(), state)
+
+    def _bind_frame_rate(self, frame_rate: Fraction) -> None:
+        """For a stream whose source has not given the timeline its own grid."""
+        if self.timeline.grid.frame_rate is None:
+            self.timeline.set_grid(replace(self.timeline.grid, frame_rate=frame_rate))

@@ -5,6 +5,7 @@ import re
 from collections import deque
 from collections.abc import Generator, Iterator
 from contextlib import AbstractContextManager, ExitStack, suppress
+from dataclasses import replace
 from fractions import Fraction
 from functools import cached_property
 from itertools import chain
@@ -20,6 +21,8 @@ from av.subtitles.stream import SubtitleStream
 from brushcam.core.errors import BrushcamError, wrap_errors
 from brushcam.core.files import PIPE, PathLike, check_input, get_local_path, get_standard_descriptor
 from brushcam.core.frame import Frame, Size
+from brushcam.core.timecode import Timecode
+from brushcam.core.times import DEFAULT_GRID, Time, TimeGrid
 from brushcam.media.decode.clock_jumps import ClockJumpRemover
 from brushcam.media.decode.decoders import choose_decoder, find_accelerator
 from brushcam.media.decode.display import DisplayConverter, read_geometry
@@ -29,7 +32,7 @@ from brushcam.media.formats import MAX_FRAME_PIXELS, check_pixel_count
 from brushcam.media.images.animation import ANIMATION_DEMUXERS, read_play_count
 from brushcam.media.integrity.damage import DamageDetector
 from brushcam.media.protocols import Chunk
-from brushcam.media.timeline import MIN_GAP, FrameTiming, OutputTimeline, to_fraction
+from brushcam.media.timeline import MIN_GAP, FrameTiming, OutputTimeline, convert_range, to_fraction
 
 MAX_FRAME_RATE = 240
 _STANDARD_INPUT = "standard input"
@@ -43,7 +46,7 @@ _PATTERN_LIKE_PATH = re.compile(r".*[%*?{].*\.(gif|webp|png|avif|jpe?g|bmp|tiff?
 
 
 class VideoReader(AbstractContextManager["VideoReader"]):
-    """The `MediaSource` for a file, a URL or `-`. `start` and `duration` are in seconds.
+    """The `MediaSource` for a file, a URL or `-`. `grid` supplies the tempo for `start` and `duration`.
 
     With `is_preview` it decodes as little as it can before `start`, and may miss that frame and earlier packets.
     Without `can_seek` it decodes everything before `start`, so that `skipped_frame_count` is exact.
@@ -55,13 +58,14 @@ class VideoReader(AbstractContextManager["VideoReader"]):
     def __init__(
         self,
         source: PathLike,
-        start: float = 0,
-        duration: float | None = None,
+        start: Time = 0,
+        duration: Time | None = None,
         *,
         is_preview: bool = False,
         can_seek: bool = True,
         packet_index: PacketIndex | None = None,
         device: str = "cpu",
+        grid: TimeGrid = DEFAULT_GRID,
     ) -> None:
         self.name = _STANDARD_INPUT if source == PIPE else str(source)
         self.path = get_local_path(source)
@@ -76,7 +80,9 @@ class VideoReader(AbstractContextManager["VideoReader"]):
         self._chunk_timestamps: deque[int] = deque()  # of AVI packets whose frames the decoder has not returned
         with ExitStack() as stack:
             self.container = stack.enter_context(self._open_container(source, device))
-            self._open_stream(start, duration)
+            self._open_stream(grid)
+            start, duration = convert_range(self.grid, start, duration)
+            self._select_range(start, duration)
             if can_seek and self.path and self.path.is_file():
                 self._seek_keyframe(0 if is_preview else _SEEK_MARGIN_SECONDS)
             self._decoder_generator: Any = self._decode_chunks()
@@ -143,7 +149,7 @@ class VideoReader(AbstractContextManager["VideoReader"]):
         except (av.FFmpegError, OSError) as error:
             raise BrushcamError(f"cannot open {self.name}: {error.strerror}") from error
 
-    def _open_stream(self, start: float, duration: float | None) -> None:
+    def _open_stream(self, grid: TimeGrid) -> None:
         container = self.container
         self.stream = stream = self._choose_stream()
         check_pixel_count(self.name, stream.cctx.width, stream.cctx.height, MAX_FRAME_PIXELS)
@@ -158,8 +164,18 @@ class VideoReader(AbstractContextManager["VideoReader"]):
         rates = map(to_fraction, (stream.guessed_rate, stream.average_rate))
         self.frame_rate = next((rate for rate in rates if 0 < rate <= MAX_FRAME_RATE), Fraction(30))
         self._first_timestamp = Fraction(container.start_time or 0, av.time_base)
+        delay = max(Fraction(0), (stream.start_time or 0) * to_fraction(stream.time_base) - self._first_timestamp)
+        self.grid = replace(grid, frame_rate=self.frame_rate, first_frame_seconds=delay, timecode=self._find_timecode())
+
+    def _find_timecode(self) -> Timecode | None:
+        owners: list[Any] = [self.stream, self.container, *self.container.streams.data]
+        tags = (value for owner in owners for key, value in owner.metadata.items() if key.lower() == "timecode")
+        return Timecode.parse_text(next(tags, ""))
+
+    def _select_range(self, start: float, duration: float | None) -> None:
+        container = self.container
         self.timeline = OutputTimeline(self._first_timestamp, self.frame_rate, start, duration)
-        self.timeline.video_start = max(self._first_timestamp, (stream.start_time or 0) * to_fraction(stream.time_base))
+        self.timeline.video_start += self.grid.first_frame_seconds
         self._may_jump = bool(container.format.flags & av.format.Flags.ts_discont.value)
         self._is_avi = container.format.name == "avi"
         declared_seconds = (container.duration or 0) / av.time_base

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Generator, Iterator
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from fractions import Fraction
 from functools import cached_property
 from itertools import pairwise
@@ -11,6 +12,7 @@ from pathlib import Path
 from brushcam.core.errors import BrushcamError, InvalidArgumentError
 from brushcam.core.files import PathLike
 from brushcam.core.frame import Frame
+from brushcam.core.times import DEFAULT_GRID, Time, TimeGrid
 from brushcam.core.validation import check_number
 from brushcam.media.decode.excerpts import PacketIndex
 from brushcam.media.formats import MAX_FRAME_PIXELS
@@ -18,7 +20,7 @@ from brushcam.media.images.files import has_alpha_channel, read_image_with_alpha
 from brushcam.media.protocols import Chunk
 from brushcam.media.reader import MAX_FRAME_RATE, VideoReader
 from brushcam.media.sequence_pattern import SequencePattern, parse_pattern
-from brushcam.media.timeline import FrameTiming, OutputTimeline
+from brushcam.media.timeline import FrameTiming, OutputTimeline, convert_range
 
 DEFAULT_FPS = 24
 _MIN_FPS = 0.01
@@ -29,7 +31,7 @@ logger = logging.getLogger(__name__)
 
 
 class SequenceReader(AbstractContextManager["SequenceReader"]):
-    """The `MediaSource` for `pattern`. `start` and `duration` are in seconds.
+    """The `MediaSource` for `pattern`. `grid` supplies the tempo for `start` and `duration`.
 
     A file's number sets its timestamp, so the frame before a gap lasts until the next file. The constructor decodes
     one frame, so that an invalid input raises `BrushcamError` at once.
@@ -38,11 +40,18 @@ class SequenceReader(AbstractContextManager["SequenceReader"]):
     is_regular = True  # as in `VideoReader`
 
     def __init__(
-        self, pattern: SequencePattern, start: float = 0, duration: float | None = None, fps: float = DEFAULT_FPS
+        self,
+        pattern: SequencePattern,
+        start: Time = 0,
+        duration: Time | None = None,
+        fps: float = DEFAULT_FPS,
+        grid: TimeGrid = DEFAULT_GRID,
     ) -> None:
         self.name = str(pattern.path)
         self._skip_timestamp: Fraction | float = 0
         self.frame_rate = _convert_to_frame_rate(check_number("fps", fps, _MIN_FPS, MAX_FRAME_RATE))
+        self.grid = replace(grid, frame_rate=self.frame_rate, first_frame_seconds=Fraction(0), timecode=None)
+        start, duration = convert_range(self.grid, start, duration)
         self._files = pattern.find_input_files()
         numbers = [*self._files, max(self._files) + 1]
         self.source_seconds = float((numbers[-1] - numbers[0]) / self.frame_rate)
@@ -97,21 +106,22 @@ def read_sequence_frame(path: Path, timing: FrameTiming) -> Frame:
 
 def open_video(
     source: PathLike,
-    start: float = 0,
-    duration: float | None = None,
+    start: Time = 0,
+    duration: Time | None = None,
     fps: float | None = None,
     can_seek: bool = True,
     packet_index: PacketIndex | None = None,
     device: str = "cpu",
+    grid: TimeGrid = DEFAULT_GRID,
 ) -> VideoReader | SequenceReader:
     """Return the reader for a file, a URL, `-` or a sequence pattern. Only a sequence takes `fps`."""
     if pattern := parse_pattern(source):
-        return SequenceReader(pattern, start, duration, DEFAULT_FPS if fps is None else fps)
+        return SequenceReader(pattern, start, duration, DEFAULT_FPS if fps is None else fps, grid)
     if fps is not None:
         raise InvalidArgumentError(
             f"fps is only for an image sequence such as frames/%04d.png, not for {source}", "fps"
         )
-    return VideoReader(source, start, duration, can_seek=can_seek, packet_index=packet_index, device=device)
+    return VideoReader(source, start, duration, can_seek=can_seek, packet_index=packet_index, device=device, grid=grid)
 
 
 def _convert_to_frame_rate(fps: float) -> Fraction:

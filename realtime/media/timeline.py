@@ -10,8 +10,10 @@ import numpy as np
 from av.rational import AVRational
 
 from brushcam.core.frame import Frame, FramePosition
+from brushcam.core.times import Time, TimeGrid
 
 MIN_GAP = Fraction(1, 1000)  # seconds; the finest resolution that every container supports
+MIN_DURATION_SECONDS = 1e-6
 _AUDIO_PREROLL = Fraction(1, 20)  # seconds of audio before the start that a decoder needs; any more was trimmed
 _MAX_SNAP_INTERVALS = Fraction(3, 2)  # nominal frame intervals; over 1 because containers round timestamps
 _MAX_SNAP_SECONDS = Fraction(1)
@@ -35,6 +37,12 @@ class FrameTiming(NamedTuple):
 def to_fraction(value: AVRational | Fraction) -> Fraction:
     """An unset `AVRational` becomes zero."""
     return Fraction(value.numerator, value.denominator) if value else Fraction(0)
+
+
+def convert_range(grid: TimeGrid, start: Time, duration: Time | None) -> tuple[float, float | None]:
+    """Return `start` and `duration` in seconds. Raises `InvalidArgumentError`."""
+    seconds = None if duration is None else float(grid.convert_duration("duration", duration, MIN_DURATION_SECONDS))
+    return float(grid.convert_position("start", start)), seconds
 
 
 class OutputTimeline:

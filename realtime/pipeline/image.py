@@ -3,16 +3,16 @@
 from pathlib import Path
 from typing import Unpack
 
-from brushcam.core.clock import MAX_SECONDS
 from brushcam.core.errors import InvalidArgumentError
 from brushcam.core.files import PathLike, check_output
 from brushcam.core.frame import Frame
-from brushcam.core.validation import check_boolean, check_number, check_path
+from brushcam.core.times import Time, check_time
+from brushcam.core.validation import check_boolean, check_path
 from brushcam.engine.stylizer import Stylizer, StylizerOptions, TimelineSource
 from brushcam.media.formats import VIDEO_SUFFIXES
 from brushcam.media.images.files import check_image_format, read_image_with_alpha, write_image
 from brushcam.media.sequence_pattern import expand_pattern
-from brushcam.pipeline.preview import read_frame_at
+from brushcam.pipeline.preview import locate_time, read_frame_at
 from brushcam.pipeline.style_argument import resolve_stylizer
 from brushcam.styles.cache import StyleSources
 from brushcam.styles.catalog import DEFAULT_STYLE
@@ -24,10 +24,12 @@ def stylize_image(
     style: Stylizer | StyleSources = DEFAULT_STYLE,
     *,
     overwrite: bool = False,
-    time: float | None = None,
+    time: Time | None = None,
     fps: float | None = None,
     timeline: TimelineSource | None = None,
-    fade: float | None = None,
+    fade: Time | None = None,
+    bpm: float | None = None,
+    first_beat: Time | None = None,
     mirror: bool = False,
     **options: Unpack[StylizerOptions],
 ) -> None:
@@ -45,13 +47,13 @@ def stylize_image(
     overwrite = check_boolean("overwrite", overwrite)
     mirror = check_boolean("mirror", mirror)
     if time is not None:
-        time = check_number("time", time, 0, MAX_SECONDS)
+        time = check_time("time", time)
     elif fps is not None:
         raise InvalidArgumentError("fps needs time, which selects the frame of an image sequence", "fps", "time")
     source_path = Path(source)
     output_path = Path(output)
     check_image_format(output_path)
-    stylizer = resolve_stylizer(style, options, timeline, fade)
+    stylizer = resolve_stylizer(style, options, timeline, fade, bpm, first_beat)
     check_output(output_path, overwrite, [*expand_pattern(source_path), *stylizer.files])
     suffix = source_path.suffix.lower()
     if time is None and suffix in VIDEO_SUFFIXES and suffix != ".gif" and source_path.is_file():
@@ -61,7 +63,9 @@ def stylize_image(
     if time is None:
         frame = Frame.from_array(read_image_with_alpha(source_path))
     else:
-        frame = read_frame_at(source_path, time, fps)
+        seconds, grid = locate_time(source_path, time, fps, stylizer.timeline.grid)
+        stylizer.timeline.set_grid(grid)
+        frame = read_frame_at(source_path, seconds, fps)
     check_image_format(output_path, transparent=frame.alpha is not None)
     frame = stylizer.submit_frame(frame, is_still=time is None)().frame  # frees the source before encoding
     write_image(output_path, (frame.mirror() if mirror else frame).to_array(), overwrite)

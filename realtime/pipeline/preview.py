@@ -6,6 +6,7 @@ from pathlib import Path
 
 from brushcam.core.errors import BrushcamError
 from brushcam.core.frame import Frame
+from brushcam.core.times import Time, TimeGrid
 from brushcam.media.reader import VideoReader
 from brushcam.media.sequence_pattern import parse_pattern
 from brushcam.media.sequence_reader import SequenceReader, open_video
@@ -14,6 +15,12 @@ from brushcam.pipeline.job import RenderJob
 from brushcam.styles.timeline import get_frame_interval
 
 _RANGE_SECONDS = float(2 * MIN_GAP)  # the shortest range that always has a frame
+
+
+def locate_time(path: Path, time: Time, fps: float | None, grid: TimeGrid) -> tuple[float, TimeGrid]:
+    """Return the seconds of `time` in a video, and `grid` with that video's frames. Raises `BrushcamError`."""
+    with open_video(path, 0, _RANGE_SECONDS if parse_pattern(path) else None, fps, grid=grid) as reader:
+        return float(reader.grid.convert_position("time", time)), reader.grid
 
 
 def read_frame_at(path: Path, seconds: float, fps: float | None = None) -> Frame:
@@ -39,10 +46,11 @@ def _seek_frame(path: Path, seconds: float, fps: float | None) -> Frame:
     return _read_shown_frame(path, seconds, is_preview=False)  # without an exact index, the seek may pass the frame
 
 
-def number_output(job: RenderJob, seconds: float, fps: float | None) -> RenderJob:
-    """If the source and the output are sequence patterns, give the output the number of the frame at `seconds`."""
+def number_output(job: RenderJob, time: Time, fps: float | None, grid: TimeGrid) -> RenderJob:
+    """If the source and the output are sequence patterns, give the output the number of the frame at `time`."""
     if not (parse_pattern(job.source) and (pattern := parse_pattern(job.output))):
         return job
+    seconds, _ = locate_time(Path(job.source), time, fps, grid)
     reader = open_video(job.source, float(read_frame_at(Path(job.source), seconds, fps).timestamp), _RANGE_SECONDS, fps)
     assert isinstance(reader, SequenceReader)
     return replace(job, output=pattern.format_path(reader.numbers[0]))

@@ -7,6 +7,7 @@ import numpy as np
 
 from brushcam.core.files import PIPE, PathLike, get_input_file, get_local_path
 from brushcam.core.frame import Frame
+from brushcam.core.times import Time
 from brushcam.engine.stylizer import Stylizer
 from brushcam.media.formats import CONTAINERS, Codec
 from brushcam.media.sequence_pattern import parse_pattern
@@ -21,12 +22,12 @@ class VideoRequest:
     resume: bool
     codec: Codec | None
     quality: int
-    start: float
-    duration: float | None
+    start: Time
+    duration: Time | None
     fps: float | None
     keep_location: bool
     cycle: Cycle | None
-    fade: float | None
+    fade: Time | None
     compare: bool
     mirror: bool
 

@@ -7,18 +7,19 @@ from pathlib import Path
 from typing import Unpack
 
 from brushcam.core.cancellation import CancellationToken
-from brushcam.core.clock import MAX_SECONDS
 from brushcam.core.errors import InvalidArgumentError
 from brushcam.core.files import PathLike
+from brushcam.core.times import Time, check_time
 from brushcam.core.validation import check_boolean, check_number, check_path
 from brushcam.engine.stylizer import Stylizer, StylizerOptions, TimelineSource
 from brushcam.media.decode.excerpts import PacketIndex
 from brushcam.media.formats import DEFAULT_QUALITY, MAX_QUALITY, Codec
 from brushcam.media.sequence_pattern import parse_pattern
 from brushcam.media.sequence_reader import open_video
+from brushcam.media.timeline import MIN_DURATION_SECONDS
 from brushcam.pipeline.checkpoint.directory import has_checkpoint, open_checkpoint
 from brushcam.pipeline.checkpoint.fingerprint import describe_render
-from brushcam.pipeline.cycle import CUTS, Cycle, check_cycle, check_rereadable, find_cuts_before
+from brushcam.pipeline.cycle import CUTS, Cycle, check_cycle, check_rereadable, find_cuts_before, parse_cycle
 from brushcam.pipeline.distributed.driver import can_use_workers, render_segments
 from brushcam.pipeline.distributed.pool import WorkerPool
 from brushcam.pipeline.distributed.selection import check_worker_options, open_worker_pool
@@ -29,8 +30,6 @@ from brushcam.pipeline.sequential import render_frames
 from brushcam.pipeline.style_argument import resolve_stylizer
 from brushcam.styles.cache import StyleSources
 from brushcam.styles.catalog import DEFAULT_STYLE
-
-_MIN_DURATION_SECONDS = 1e-6
 
 logger = logging.getLogger(__name__)
 
@@ -44,13 +43,15 @@ def stylize_video(
     resume: bool = False,
     codec: Codec | None = None,
     quality: int = DEFAULT_QUALITY,
-    start: float = 0,
-    duration: float | None = None,
+    start: Time = 0,
+    duration: Time | None = None,
     fps: float | None = None,
     keep_location: bool = False,
     timeline: TimelineSource | None = None,
     cycle: Cycle | None = None,
-    fade: float | None = None,
+    fade: Time | None = None,
+    bpm: float | None = None,
+    first_beat: Time | None = None,
     compare: bool = False,
     mirror: bool = False,
     workers: int | WorkerPool | None = None,
@@ -61,12 +62,15 @@ def stylize_video(
 ) -> VideoProgress:
     """Stylize a video, keeping its timestamps, audio, subtitles and chapters. `-` is standard input or output.
 
-    `style` is a `Stylizer`, or the style of a new one that `options` configure. `quality` is in 0..100, and `start`
-    and `duration` are in seconds. Coordinates in subtitles and tags, and attachments other than fonts, are omitted
-    unless `keep_location` is true. `progress` is called after each frame, on the calling thread.
+    `style` is a `Stylizer`, or the style of a new one that `options` configure. `quality` is in 0..100.
+    Coordinates in subtitles and tags, and attachments other than fonts, are omitted unless `keep_location` is true.
+    `progress` is called after each frame, on the calling thread.
 
-    `timeline` is as `Stylizer.set_timeline` takes it. `cycle` is "cuts" or seconds, and steps through a list of styles
-    instead of blending them. `fade` is the seconds that their changes take. `compare` adds the source on the left.
+    `start`, `duration` and every other time are seconds, or text: "1:30", frames as "38f", timecode as "01:00:01:12",
+    or beats as "16b", which count from the time `first_beat` at `bpm`.
+
+    `timeline` is as `Stylizer.set_timeline` takes it. `cycle` is "cuts" or a time, and steps through a list of styles
+    instead of blending them. `fade` is the time that their changes take. `compare` adds the source on the left.
     `mirror` flips the result horizontally.
 
     `source` and `output` may be numbered image sequences, such as `frames/%04d.png`. `fps` is the frame rate of a
@@ -89,12 +93,12 @@ def stylize_video(
         check_boolean("resume", resume),
         codec,
         round(check_number("quality", quality, 0, MAX_QUALITY)),
-        check_number("start", start, 0, MAX_SECONDS),
-        None if duration is None else check_number("duration", duration, _MIN_DURATION_SECONDS, MAX_SECONDS),
+        check_time("start", start),
+        None if duration is None else check_time("duration", duration, MIN_DURATION_SECONDS),
         fps,
         check_boolean("keep_location", keep_location),
-        cycle,
-        None if fade is None else check_number("fade", fade, 0, MAX_SECONDS),
+        None if cycle is None else parse_cycle(cycle),
+        None if fade is None else check_time("fade", fade),
         check_boolean("compare", compare),
         check_boolean("mirror", mirror),
     )
@@ -104,19 +108,22 @@ def stylize_video(
         raise InvalidArgumentError(f"token must be a CancellationToken, not {token!r:.60}", "token")
     check_worker_options(workers, cluster)
     token = token or CancellationToken()
-    stylizer = resolve_stylizer(style, options, timeline, request.fade)
+    stylizer = resolve_stylizer(style, options, timeline, request.fade, bpm, first_beat)
     # If both exist, the checkpoint is reported first: the advice for the output, overwrite=True, would discard it.
     check_video_output(request, stylizer, may_exist=has_checkpoint(Path(output)))
-    check_cycle(stylizer.timeline, cycle)
-    if cycle == CUTS and start:
+    check_cycle(stylizer.timeline, request.cycle, request.fade)
+    if cycle == CUTS and request.start:
         check_rereadable(source)
 
     with ExitStack() as stack:
         can_seek = not parse_pattern(output)  # file numbers need a frame count
         packet_index = PacketIndex() if workers or cluster else None
         device = "cpu" if workers or cluster else stylizer.model.runtime.device  # workers decode in software
-        reader = open_video(source, request.start, request.duration, fps, can_seek, packet_index, device)
+        grid = stylizer.timeline.grid
+        reader = open_video(source, request.start, request.duration, fps, can_seek, packet_index, device, grid)
         stack.enter_context(reader)
+        stylizer.timeline.set_grid(reader.grid)
+        check_cycle(stylizer.timeline, request.cycle, request.fade)
         _report_late_keyframes(stylizer, reader.name, reader.source_seconds)
         checkpoint, inputs = None, request.list_inputs(stylizer)
         if not (reason := request.get_unsupported_reason()):
@@ -133,8 +140,8 @@ def stylize_video(
         cuts = list(render.position.cuts)
         if render.position.frame_count:
             logger.info("%s: resuming after %d frames", output, render.position.frame_count)
-        elif cycle == CUTS and start:
-            cuts = find_cuts_before(source, request.start, fps, token)
+        elif cycle == CUTS and request.start:
+            cuts = find_cuts_before(source, float(reader.grid.convert_position("start", request.start)), fps, token)
         if (workers or cluster) and can_use_workers(render):
             pool = stack.enter_context(open_worker_pool(workers, cluster, stylizer))
             with open_output(render, pool.encoder_name) as writer:

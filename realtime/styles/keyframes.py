@@ -1,23 +1,20 @@
 """Validating keyframes as users write them, and loading their styles and masks."""
 
-import datetime
 import os
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, TypedDict
 from weakref import WeakValueDictionary
 
-from brushcam.core.clock import MAX_SECONDS, parse_seconds
 from brushcam.core.errors import BrushcamError, InvalidArgumentError
 from brushcam.core.files import expand_path
-from brushcam.core.validation import check_number
+from brushcam.core.times import Time, check_time
 from brushcam.masks.modes import MASK_NAMES, Mask, load_mask
 from brushcam.masks.providers import MaskProvider, MaskSource
 from brushcam.styles.cache import StyleCache
-from brushcam.styles.settings import SETTING_ALIASES, SETTINGS
+from brushcam.styles.presets import load_preset, omit_overridden
+from brushcam.styles.settings import CHANGE_KEYS, SETTING_ALIASES, SETTINGS
 from brushcam.styles.style import Style
 from brushcam.styles.timeline import Keyframe
-
-CHANGE_KEYS = ("style", "weights", *SETTINGS)
 
 _loaded_masks = WeakValueDictionary[Hashable, MaskProvider]()
 
@@ -33,16 +30,6 @@ class SettingChanges(TypedDict, total=False):
     mask: MaskSource | None
     size: int | None
     steady: float
-
-
-def convert_time(name: str, value: Any) -> float:
-    """Return the seconds of a number, of text such as 1:30, or of a TOML time. Raises `InvalidArgumentError`."""
-    if not isinstance(value, str | datetime.time):
-        return check_number(name, value, 0, MAX_SECONDS)
-    try:
-        return parse_seconds(str(value))
-    except ValueError as error:
-        raise InvalidArgumentError(f"{name} = {error}", name) from None
 
 
 def load_changes(values: Mapping[str, Any], previous_style: Style, cache: StyleCache) -> dict[str, Any]:
@@ -66,8 +53,11 @@ def load_changes(values: Mapping[str, Any], previous_style: Style, cache: StyleC
     return changes
 
 
-def load_keyframes(entries: Any, fade_seconds: float, style: Style, cache: StyleCache) -> list[Keyframe]:
-    """Each entry has `at`, may have `fade`, and has changes. `style` precedes the first. Raises `BrushcamError`."""
+def load_keyframes(entries: Any, default_fade: Time, style: Style, cache: StyleCache) -> list[Keyframe]:
+    """Each entry has `at`, may have `fade`, and has changes or a `preset`. `style` precedes the first.
+
+    Raises `BrushcamError`.
+    """
     if not (isinstance(entries, Sequence) and all(isinstance(entry, Mapping) for entry in entries)):
         raise InvalidArgumentError(f"timeline must be a path or a list of dicts, not {entries!r:.60}", "timeline")
     keyframes = []
@@ -76,14 +66,20 @@ def load_keyframes(entries: Any, fade_seconds: float, style: Style, cache: Style
         try:
             if "at" not in values:
                 raise InvalidArgumentError("the key 'at', which is its time, is missing")
-            timestamp = convert_time("at", values.pop("at"))
-            seconds = convert_time("fade", values.pop("fade", fade_seconds))
-            changes = load_changes(values, style, cache)
+            at, fade = check_time("at", values.pop("at")), check_time("fade", values.pop("fade", default_fade))
+            changes = load_changes(_expand_preset(values), style, cache)
         except BrushcamError as error:
             raise type(error)(f"keyframe {number}: {error}") from error
         style = changes.get("style", style)
-        keyframes.append(Keyframe(timestamp, seconds, changes))
+        keyframes.append(Keyframe.from_times(at, fade, changes))
     return keyframes
+
+
+def _expand_preset(values: dict[str, Any]) -> dict[str, Any]:
+    if "preset" not in values:
+        return values
+    preset = load_preset(values.pop("preset"))
+    return omit_overridden(preset, [SETTING_ALIASES.get(key, key) for key in values]) | values
 
 
 def _load_shared_mask(source: Any, owner: StyleCache) -> Mask | None:

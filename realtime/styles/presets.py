@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -37,6 +37,12 @@ def load_preset(name: str) -> dict[str, Any]:
         for style in settings["style"]
     ]
     return settings
+
+
+def omit_overridden(preset: Mapping[str, Any], given_keys: Collection[str]) -> dict[str, Any]:
+    """Return the settings of `preset` that `given_keys` leave in effect. Its weights belong to its own styles."""
+    omitted_keys = {*given_keys, *(["weights"] if "style" in given_keys else [])}
+    return {key: value for key, value in preset.items() if key not in omitted_keys}
 
 
 def save_preset(name: str, stylizer: SettingsOwner, *, overwrite: bool = False) -> None:

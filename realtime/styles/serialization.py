@@ -9,9 +9,8 @@ from brushcam.core.files import expand_path
 from brushcam.core.validation import check_path
 from brushcam.masks.modes import MASK_MODES
 from brushcam.masks.providers import MaskSource
-from brushcam.styles.keyframes import CHANGE_KEYS
 from brushcam.styles.library import list_user_styles
-from brushcam.styles.settings import SETTINGS
+from brushcam.styles.settings import CHANGE_KEYS, SETTINGS
 from brushcam.styles.style import NO_STYLE, Style
 from brushcam.styles.timeline import StyleTimeline
 

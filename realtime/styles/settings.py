@@ -61,6 +61,7 @@ SETTINGS = {
         Setting("temporal_smoothing", "steady", float, "Temporal smoothing, which reduces flicker."),
     )
 }
+CHANGE_KEYS = ("style", "weights", *SETTINGS)  # of a keyframe or a preset
 SETTING_ALIASES = {"strength": "alpha"}  # for options and timelines: editors read alpha as transparency
 
 

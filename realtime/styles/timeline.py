@@ -9,10 +9,11 @@ from itertools import groupby
 from math import floor, inf
 from operator import attrgetter
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from brushcam.core.errors import InvalidArgumentError
 from brushcam.core.frame import Frame
+from brushcam.core.times import DEFAULT_GRID, Time, TimeGrid
 from brushcam.core.validation import check_number
 from brushcam.imaging.resize import compute_inference_size
 from brushcam.styles.settings import RenderSettings, mix_settings
@@ -30,6 +31,12 @@ class Keyframe(NamedTuple):
     fade_seconds: float
     changes: Mapping[str, Any]  # fields of `RenderSettings`
     is_scheduled: bool = False  # a scheduled keyframe applies to every stream, and any other to the current one
+    times: tuple[Time, Time] | None = None  # as written; `set_schedule` converts them to the first two fields
+
+    @classmethod
+    def from_times(cls, at: Time, fade: Time, changes: Mapping[str, Any]) -> Self:
+        """Return a keyframe for `StyleTimeline.set_schedule`."""
+        return cls(0, 0, changes, times=(at, fade))
 
 
 class _Snapshot(NamedTuple):
@@ -51,6 +58,7 @@ class StyleTimeline:
         self._prepare_changes = prepare_changes
         self._lock = threading.Lock()  # for writers; readers see one immutable snapshot
         self._snapshot = _Snapshot(settings)
+        self.grid = DEFAULT_GRID  # of the current stream
 
     @property
     def final_settings(self) -> RenderSettings:
@@ -100,16 +108,26 @@ class StyleTimeline:
         started = (keyframe for keyframe in keyframes if keyframe.timestamp <= timestamp)
         return _apply_keyframes(settings, started, inf).style
 
-    def set_schedule(self, schedule: Iterable[Keyframe]) -> None:
-        """Replace the scheduled keyframes. Raises `InvalidArgumentError` if their timestamps decrease."""
+    def set_schedule(self, schedule: Iterable[Keyframe], grid: TimeGrid | None = None) -> None:
+        """Replace the scheduled keyframes, and `grid` if it is given.
+
+        Raises `InvalidArgumentError` if a time is invalid on the grid, or if the times decrease.
+        """
         scheduled: list[Keyframe] = []
         for keyframe in schedule:
-            if scheduled and keyframe.timestamp < scheduled[-1].timestamp:
-                times = f"{keyframe.timestamp:g} s follows {scheduled[-1].timestamp:g} s"
+            previous_timestamp = scheduled[-1].timestamp if scheduled else 0
+            keyframe = _convert_times(keyframe, grid or self.grid, previous_timestamp)
+            if keyframe.timestamp < previous_timestamp:
+                times = f"{keyframe.timestamp:g} s follows {previous_timestamp:g} s"
                 raise InvalidArgumentError(f"keyframes must be in time order, but {times}")
             self._prepare_changes(keyframe.changes)
             scheduled.append(keyframe._replace(is_scheduled=True))
         self._replace_keyframes(lambda keyframe: not keyframe.is_scheduled, scheduled)
+        self.grid = grid or self.grid
+
+    def set_grid(self, grid: TimeGrid) -> None:
+        """Move the scheduled keyframes to the frames and the beats of a source. Raises as `set_schedule` does."""
+        self.set_schedule(self.schedule, grid)
 
     def fade_to(self, timestamp: float, fade_seconds: float = DEFAULT_FADE_SECONDS, **changes: Any) -> None:
         """Add a keyframe that changes fields of `RenderSettings`. It replaces any later one that is not scheduled."""
@@ -181,6 +199,17 @@ def snap_time(seconds: float, frame_timestamp: float, interval: float) -> float:
     if not interval:
         return seconds
     return frame_timestamp + interval * floor((seconds - frame_timestamp) / interval + 0.5 + _TIE_TOLERANCE)
+
+
+def _convert_times(keyframe: Keyframe, grid: TimeGrid, previous_timestamp: float) -> Keyframe:
+    """Until the frame rate is known, a keyframe that depends on it only keeps its position in the order."""
+    if keyframe.times is None:
+        return keyframe
+    at, fade = keyframe.times
+    return keyframe._replace(
+        timestamp=float(grid.convert_position("at", at)) if grid.can_convert(at) else previous_timestamp,
+        fade_seconds=float(grid.convert_duration("fade", fade)) if grid.can_convert(fade) else 0,
+    )
 
 
 def _apply_keyframes(settings: RenderSettings, keyframes: Iterable[Keyframe], timestamp: float) -> RenderSettings:

@@ -11,13 +11,16 @@ from brushcam.core.errors import BrushcamError, wrap_errors
 from brushcam.core.files import expand_path
 from brushcam.masks.modes import MASK_NAMES
 from brushcam.styles.style import NO_STYLE
-from brushcam.styles.timeline import DEFAULT_FADE_SECONDS
 
 _MAX_FILE_BYTES = 1 << 24
+_TOP_LEVEL_KEYS = ("fade", "bpm", "first_beat")
 
 
-def read_timeline_file(path: Path, builtin_names: Collection[str]) -> tuple[list[dict[str, Any]], Any]:
-    """Return the entries and the fade, not yet validated. Paths are relative to the file. Raises `BrushcamError`."""
+def read_timeline_file(path: Path, builtin_names: Collection[str]) -> tuple[list[dict[str, Any]], dict[str, Any]]:
+    """Return the entries and the top-level values, not yet validated. Paths are relative to the file.
+
+    Raises `BrushcamError`.
+    """
     with wrap_errors(f"cannot read the timeline {path}", ValueError, RecursionError), path.open("rb") as file:
         data = file.read(_MAX_FILE_BYTES + 1)
         if len(data) > _MAX_FILE_BYTES:
@@ -25,16 +28,17 @@ def read_timeline_file(path: Path, builtin_names: Collection[str]) -> tuple[list
         # Windows editors write a byte order mark, and PowerShell writes UTF-16.
         is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
         document = tomllib.loads(data.decode("utf-16" if is_utf16 else "utf-8-sig"))
-    if unknown_keys := document.keys() - {"fade", "keyframe"}:
-        raise BrushcamError(f"{path} has the unknown key {min(unknown_keys)!r:.60}: expected 'fade' or [[keyframe]]")
-    entries = document.get("keyframe")
+    if unknown_keys := document.keys() - {*_TOP_LEVEL_KEYS, "keyframe"}:
+        expected = f"{', '.join(_TOP_LEVEL_KEYS)} or [[keyframe]]"
+        raise BrushcamError(f"{path} has the unknown key {min(unknown_keys)!r:.60}: expected {expected}")
+    entries = document.pop("keyframe", None)
     if not (entries and isinstance(entries, list) and all(isinstance(entry, dict) for entry in entries)):
         raise BrushcamError(f"{path} has no [[keyframe]] tables")
     reserved_names = {"style": {*builtin_names, NO_STYLE}, "mask": set(MASK_NAMES)}
     for entry in entries:
         for key in entry.keys() & reserved_names.keys():
             entry[key] = _resolve_paths(entry[key], path.parent, reserved_names[key])
-    return entries, document.get("fade", DEFAULT_FADE_SECONDS)
+    return entries, document
 
 
 def _resolve_paths(value: Any, directory: Path, reserved_names: Collection[str]) -> Any:

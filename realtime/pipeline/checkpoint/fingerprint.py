@@ -39,7 +39,10 @@ def describe_render(source: PathLike, stylizer: Stylizer, options: Mapping[str, 
     values = {
         **{public_names.get(name, name): value for name, value in vars(stylizer.timeline.final_settings).items()},
         **{name: value for name, value in options.items() if name not in _UNCOMPARED_OPTIONS},
-        "timeline": stylizer.timeline.schedule,
+        # The times as written, because their seconds are those of whichever source was opened last.
+        "timeline": [(keyframe.times or keyframe[:2], keyframe.changes) for keyframe in stylizer.timeline.schedule],
+        "bpm": stylizer.timeline.grid.bpm,
+        "first_beat": stylizer.timeline.grid.first_beat,
         "model": stylizer.model,
         "segmenter": list(map(hash_contents, stylizer.segmenter.files)),
         "runtime": str(stylizer.model.runtime),

@@ -48,7 +48,7 @@ class WorkerSetup:
         self._model = model_name, describe_value(stylizer.model)
         has_segmenter = any(map(needs_segmentation, list_setting_fields(stylizer)))
         self._segmenter = stylizer.segmenter.load_model() if has_segmenter else None
-        self._timeline = _pickle_timeline(stylizer)
+        self._timeline, self._grid = _pickle_timeline(stylizer), stylizer.timeline.grid
         self.create_encoder: Callable[..., VideoEncoder] | None = None  # takes a container; None for a sequence
         if isinstance(writer, JournaledWriter):
             encoder = writer.encoder
@@ -73,7 +73,7 @@ class WorkerSetup:
         unpickler.persistent_load = load_object  # type: ignore[method-assign]
         settings, schedule = unpickler.load()
         timeline = StyleTimeline(settings)
-        timeline.set_schedule(schedule)
+        timeline.set_schedule(schedule, self._grid)
         return timeline
 
     def create_stylizer(self, timeline: StyleTimeline) -> Stylizer:

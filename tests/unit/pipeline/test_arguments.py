@@ -23,7 +23,7 @@ COMMON_CASES = [
     ("device", "gpu", "'gpu'"),
 ]
 VIDEO_CASES = [
-    ("start", "0:01", "'0:01'"),
+    ("start", "soon", "'soon'"),
     ("start", -1, "-1"),
     ("start", 1e300, "1e+300"),
     ("start", nan, "nan"),

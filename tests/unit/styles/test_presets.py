@@ -14,9 +14,9 @@ from PIL import Image
 from brushcam import BrushcamError, Stylizer, list_presets, load_preset, save_preset
 from brushcam.core.directories import create_data_directory
 from brushcam.core.errors import OutputExistsError
-from brushcam.styles.keyframes import CHANGE_KEYS
 from brushcam.styles.library import StyleLibrary
 from brushcam.styles.presets import rename_preset_style
+from brushcam.styles.settings import CHANGE_KEYS
 
 pytestmark = pytest.mark.usefixtures("fake_model")
 

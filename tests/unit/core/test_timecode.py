@@ -2,7 +2,7 @@ from fractions import Fraction
 
 import pytest
 
-from brushcam.media.metadata.timecode import advance_timecode
+from brushcam.core.timecode import Timecode
 
 NTSC_RATE = Fraction(30000, 1001)
 
@@ -22,4 +22,5 @@ NTSC_RATE = Fraction(30000, 1001)
     ],
 )
 def test_advance_timecode(timecode, frame_count, frame_rate, expected):
-    assert advance_timecode(timecode, frame_count, frame_rate) == expected
+    parsed = Timecode.parse_text(timecode)
+    assert (parsed and str(parsed.add_frames(frame_count, frame_rate))) == expected
