@@ -21,8 +21,9 @@ _TIMEOUT_SECONDS = 60  # the first person mask downloads its model
 @click.argument("command")
 @click.argument("values", nargs=-1, metavar="[VALUE]...")
 @click.option("--port", type=click.IntRange(1, 65535), help="Selects one of several running instances.")
+@click.option("--fade", metavar="TIME", help="How long this change takes. 0 is a cut.")
 @json_option
-def control(command: str, values: tuple[str, ...], port: int | None, as_json: bool) -> None:
+def control(command: str, values: tuple[str, ...], fade: str | None, port: int | None, as_json: bool) -> None:
     """Control a running live window or studio.
 
     \b
@@ -32,6 +33,7 @@ def control(command: str, values: tuple[str, ...], port: int | None, as_json: bo
     save-preset NAME      Save the current settings
     strength 0..1|up|down Set the strength. Every other render option is a command too.
     mask background|person|none
+    fade TIME, bpm NUMBER Set the default fade, and the tempo for times such as 4b
     mirror [on|off]
     snapshot              Save a frame, and print its path
     record [start|stop]   Record, and print the path at the end
@@ -40,10 +42,10 @@ def control(command: str, values: tuple[str, ...], port: int | None, as_json: bo
     """
     instance = find_instance(port)
     if command == "url":
-        url = _format_url(instance, values[0], values[1:]) if values else instance.url
+        url = _format_url(instance, values[0], values[1:], fade) if values else instance.url
         click.echo(json.dumps({"url": url}) if as_json else url)
         return
-    status = _send_command(instance, command, values)
+    status = _send_command(instance, command, values, fade)
     if as_json:
         print_json(status)
     elif status["path"]:
@@ -52,13 +54,13 @@ def control(command: str, values: tuple[str, ...], port: int | None, as_json: bo
         _print_status_fields(status)
 
 
-def _format_url(instance: Instance, command: str, values: Sequence[str]) -> str:
-    query = urlencode({"value": values}, doseq=True, errors="replace")
+def _format_url(instance: Instance, command: str, values: Sequence[str], fade: str | None) -> str:
+    query = urlencode({"value": values, "fade": [] if fade is None else [fade]}, doseq=True, errors="replace")
     return instance.url + quote(command, safe="", errors="replace") + (f"?{query}" if query else "")
 
 
-def _send_command(instance: Instance, command: str, values: Sequence[str]) -> dict[str, Any]:
-    url = urlsplit(_format_url(instance, command, values))
+def _send_command(instance: Instance, command: str, values: Sequence[str], fade: str | None) -> dict[str, Any]:
+    url = urlsplit(_format_url(instance, command, values, fade))
     # Not urllib, which would send the token to any proxy in the environment.
     with (
         wrap_errors(f"brushcam {instance.command} on port {instance.port} does not respond", HTTPException),
@@ -73,8 +75,8 @@ def _send_command(instance: Instance, command: str, values: Sequence[str]) -> di
 
 
 def _print_status_fields(status: dict[str, Any]) -> None:
-    fields = status["settings"] | {key: status[key] for key in ("mirror", "recording", "recording_seconds", "fps")}
-    for key, value in (fields | {"message": status["message"]}).items():
+    keys = "fade", "bpm", "mirror", "recording", "recording_seconds", "fps", "message"
+    for key, value in (status["settings"] | {key: status.get(key) for key in keys}).items():
         if isinstance(value, bool):
             value = "on" if value else "off"
         if value is not None:

@@ -19,7 +19,7 @@ _SECTIONS = {
     "Style": "--style --weights --strength --texture --preserve-color --match-color --preset --save-preset",
     "Masks": "--mask --person-alpha --segmenter",
     "Changes over time": "--at --timeline --fade --cycle --bpm --first-beat",
-    "Sound": "--mic --mic-delay --no-audio",
+    "Sound": "--react --react-band --react-floor --mic --mic-delay --no-audio",
     "Parallel rendering": "--workers --cluster",
     "Advanced": "--size --steady --model --device --backend --precision --threads --seed --vgg --deit --batch --crop "
     "--rate --schedule --warmup --loss --reader-steps --merge --norm",

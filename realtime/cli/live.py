@@ -4,6 +4,7 @@ import functools
 import os
 from collections.abc import Callable
 from contextlib import ExitStack, closing
+from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +13,9 @@ import click
 from brushcam.cli.console import create_progress_bar, json_option, print_json, print_status
 from brushcam.cli.declarations import Decorator, GroupedCommand, combine_options, flag_option, is_given, path_option
 from brushcam.cli.interrupts import interrupt_token, on_interrupt
-from brushcam.cli.options import FiniteFloatRange, overwrite_option, parse_size, stylizer_options
+from brushcam.cli.options import FiniteFloatRange, overwrite_option, parse_size, stylizer_options, time_option
+from brushcam.cli.remote import RemoteOptions, remote_options
 from brushcam.core.cancellation import CancellationToken
-from brushcam.core.clock import parse_seconds
 from brushcam.core.errors import BrushcamError, wrap_errors
 from brushcam.core.files import (
     PIPE,
@@ -25,6 +26,7 @@ from brushcam.core.files import (
     get_standard_descriptor,
 )
 from brushcam.core.frame import Size
+from brushcam.core.times import Time, TimeGrid
 from brushcam.engine.stylizer import Stylizer
 from brushcam.imaging.scene import SCENE_SECONDS
 from brushcam.live.cameras import find_default_camera
@@ -37,18 +39,19 @@ from brushcam.live.stream import StreamSummary
 from brushcam.live.virtual_camera import VirtualCamera
 from brushcam.live.window import NoDisplayError, Window
 from brushcam.media.formats import DEFAULT_QUALITY, choose_format
+from brushcam.styles.settings import SOUND_SETTINGS
 
 _DEMO_PATH = Path("brushcam-demo.mp4")
 _DEFAULT_CONTROL_PORT = 8721
 _MAX_MICROPHONE_DELAY_MS = 1000
 
-_seconds_option = click.option("--seconds", type=parse_seconds, metavar="TIME", help="Stop after this duration.")
+_seconds_option = time_option("--seconds", help="Stop after this duration.")
 
 
 def session_options(default_size: str) -> Decorator:
     """Add the options that `live` and `studio` share. `--mic` and `--mic-delay` become one argument, `microphone`."""
     camera_help = "Requested from the camera, and sent by the virtual camera."
-    mic_help = "Record this microphone, or the default one, instead of the source's sound."
+    mic_help = "Record and react to this microphone, or the default one, instead of the source's sound."
     delay_range = click.IntRange(-_MAX_MICROPHONE_DELAY_MS, _MAX_MICROPHONE_DELAY_MS)
     return combine_options(
         click.option("--camera-size", type=parse_size, default=default_size, metavar="WxH", help=camera_help),
@@ -57,6 +60,7 @@ def session_options(default_size: str) -> Decorator:
         path_option("--output-directory", default=".", metavar="DIR", help="Where snapshots and recordings go."),
         click.option("--mic", is_flag=False, flag_value=DEFAULT_MICROPHONE, metavar="[NAME]", help=mic_help),
         click.option("--mic-delay", type=delay_range, default=0, metavar="MS", help="To match a slow camera."),
+        remote_options,
         _prepare_session,
     )
 
@@ -124,7 +128,8 @@ def live(
     no_window: bool,
     control_port: int | None,
     no_control: bool,
-    seconds: float | None,
+    remote: RemoteOptions,
+    seconds: Time | None,
     overwrite: bool,
     as_json: bool,
     **session: Any,
@@ -135,6 +140,7 @@ def live(
     if no_audio and session["microphone"]:
         raise click.UsageError("--no-audio and --mic cannot be combined")
     source = str(find_default_camera()) if source is None else source
+    seconds = _convert_seconds(seconds, remote.grid)
     stylizer = Stylizer(**settings)
     input_files = [get_input_file(source), *stylizer.files]
     record_path = Path(record) if record and record != PIPE else None
@@ -153,6 +159,9 @@ def live(
         virtual_camera = open_virtual_camera(stack, camera_size, fps) if virtual_cam else None
         controller = LiveController(stylizer, virtual_camera, records_source_audio=not no_audio, **session)
         controller.set_mirror(mirror)
+        if stylizer.react:
+            controller.check_sound(live_source)
+        remote.apply_to(controller, stack)
         if not no_control:
             _start_control(stack, controller, control_port)
         recorder = controller.create_recorder(record_path, live_source.has_audio, overwrite) if record else None
@@ -163,15 +172,16 @@ def live(
 
 @click.command(cls=GroupedCommand)
 @path_option("-o", "--output", help="Write a video instead of opening a window.")
-@stylizer_options()
+@stylizer_options(*SOUND_SETTINGS)
 @_seconds_option
 @overwrite_option
 @json_option
-def demo(output: Path | None, settings: dict[str, Any], seconds: float | None, overwrite: bool, as_json: bool) -> None:
+def demo(output: Path | None, settings: dict[str, Any], seconds: Time | None, overwrite: bool, as_json: bool) -> None:
     """Stylize an animated scene: no camera or file needed.
 
     It opens a window if there is a display, and otherwise writes brushcam-demo.mp4.
     """
+    seconds = _convert_seconds(seconds, TimeGrid(frame_rate=Fraction(DEMO_FRAME_RATE)))
     stylizer = Stylizer(**settings)
     if output is None:
         try:
@@ -200,6 +210,10 @@ def demo(output: Path | None, settings: dict[str, Any], seconds: float | None, o
     print_status(f"wrote {output}: {frame_count} frames ({stylizer.running_on})")
     if as_json:
         print_json({"output": str(output), "frames": frame_count})
+
+
+def _convert_seconds(time: Time | None, grid: TimeGrid) -> float | None:
+    return None if time is None else float(grid.convert_duration("seconds", time))
 
 
 def _start_control(stack: ExitStack, controller: LiveController, port: int | None) -> None:

@@ -69,6 +69,8 @@ def _describe_setting(setting: Setting) -> dict[str, Any]:
     """Return the keywords of `click.option`."""
     if setting.value_type is bool:
         return {"is_flag": True, "help": setting.description}
+    if setting.choices:
+        return {"type": click.Choice(setting.choices), "default": setting.default, "help": setting.description}
     range_type: Any = click.IntRange if setting.value_type is int else FiniteFloatRange
     value_type = range_type(setting.minimum, setting.maximum)
     return {"type": value_type, "default": setting.default, "help": setting.description}

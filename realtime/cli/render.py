@@ -123,6 +123,8 @@ def image(inputs: tuple[str, ...], output: str | None, settings: dict[str, Any],
     timeline, fade, resume, time = options.pop("timeline"), options.pop("fade"), options.pop("resume"), options["time"]
     if timeline and time is None:
         raise click.UsageError("--at and --timeline need --time, which selects the frame of a video")
+    if click.get_current_context().params["react"] not in (None, "none") and time is None:  # a preset's is ignored
+        raise click.UsageError("an image has no sound: --react needs --time, which selects the frame of a video")
     stylizer = Stylizer(**settings, steady=0)
     stylizer.set_timeline(timeline, fade, options["bpm"], options["first_beat"])
     suffixes = IMAGE_SUFFIXES if time is None else VIDEO_SUFFIXES

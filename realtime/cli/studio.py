@@ -14,6 +14,7 @@ from brushcam.cli.declarations import GroupedCommand, flag_option, is_given
 from brushcam.cli.live import create_shutdown_token, open_virtual_camera, session_options
 from brushcam.cli.options import stylizer_options
 from brushcam.cli.presets import store_preset
+from brushcam.cli.remote import RemoteOptions
 from brushcam.core.errors import BrushcamError
 from brushcam.engine.stylizer import StylizerOptions
 from brushcam.live.access import AccessTokens, load_token
@@ -38,7 +39,13 @@ _DEFAULT_VIRTUAL_CAMERA_SIZE = (1280, 720)
 @session_options("854x480")
 @stylizer_options(stores_preset=False)
 def studio(
-    source: str | None, port: int, no_browser: bool, new_token: bool, settings: dict[str, Any], **session: Any
+    source: str | None,
+    port: int,
+    no_browser: bool,
+    new_token: bool,
+    settings: dict[str, Any],
+    remote: RemoteOptions,
+    **session: Any,
 ) -> None:
     """Stylize a camera, a video or an image in a local web page.
 
@@ -46,6 +53,9 @@ def studio(
     --camera-size, the virtual camera sends 1280x720.
     """
     initial_source = None if source is None else _resolve_source(source)
+    has_sound = session["microphone"] or (isinstance(initial_source, MediaFile) and initial_source.has_audio)
+    if source is not None and settings["react"] not in (None, "none") and not has_sound:
+        raise BrushcamError(f"{source} has no sound for react to follow: use a source with sound, or add --mic")
     options = cast(StylizerOptions, {name: value for name, value in settings.items() if name not in CHANGE_KEYS})
     given_values = {name: settings[name] for name in CHANGE_KEYS if is_given(name)}
     with ExitStack() as stack:
@@ -62,6 +72,7 @@ def studio(
             controller.open_file(initial_source)
         elif initial_source:
             controller.change_settings({"source": initial_source})
+        remote.apply_to(controller.live, stack)
         stack.enter_context(run_server(controller, tokens, listener))
         stack.enter_context(register_instance("studio", port, tokens.control))
         shutdown_token = create_shutdown_token()

@@ -18,6 +18,7 @@ from brushcam.pipeline.preview import locate_time
 from brushcam.pipeline.style_names import list_builtin_styles
 from brushcam.styles.catalog import WORKS, Work
 from brushcam.styles.library import list_user_styles
+from brushcam.styles.settings import SOUND_SETTINGS
 from brushcam.styles.style import NO_STYLE
 
 
@@ -28,7 +29,7 @@ from brushcam.styles.style import NO_STYLE
 @frame_time_option
 @bpm_option
 @first_beat_option
-@stylizer_options("style", "weights", "steady")
+@stylizer_options("style", "weights", "steady", *SOUND_SETTINGS)
 @overwrite_option
 @json_option
 def styles(sample: Path | None, output: Path | None, style: tuple[str, ...], time: Time | None, **options: Any) -> None:

@@ -35,6 +35,7 @@ from brushcam.models.protocol import StyleModel
 from brushcam.styles.cache import StyleCache, StyleSources
 from brushcam.styles.catalog import DEFAULT_STYLE, sort_style_names
 from brushcam.styles.keyframes import SettingChanges, load_changes, load_keyframes
+from brushcam.styles.reaction import Loudness, apply_loudness
 from brushcam.styles.settings import SETTING_ALIASES, SETTINGS, RenderSettings, needs_segmentation
 from brushcam.styles.style import Style
 from brushcam.styles.timeline import DEFAULT_FADE_SECONDS, Keyframe, StyleTimeline
@@ -68,6 +69,9 @@ class StylizerOptions(TypedDict, total=False):
     segmenter: PathLike | None
     size: int | None
     steady: float
+    react: str | None
+    react_band: str
+    react_floor: float
     model: PathLike | StyleModel
     device: Device
     backend: BackendName
@@ -105,6 +109,9 @@ class Stylizer:
     puts the first style where it is white and the last where it is black; "background" and "person" are white on that
     part. `person_alpha` is the strength on people. Any thread may change these between frames.
 
+    With `react`, "strength" or "texture" follows the loudness of `react_band`, from `react_floor` up to its own value.
+    `stylize_video` supplies the sound; for other frames, set the attribute `loudness`.
+
     The first setting that concerns people downloads a segmentation model, unless it is cached or `segmenter` is the
     path of a copy. With `bgr`, arrays and tensors passed as frames and returned are in OpenCV's order. `model` is a
     bundled model's name, a model directory, or an open `StyleModel`.
@@ -120,6 +127,9 @@ class Stylizer:
     match_color = _SettingAttribute[bool]()
     size = _SettingAttribute[int | None]()
     steady = _SettingAttribute[float]()
+    react = _SettingAttribute[str | None]()
+    react_band = _SettingAttribute[str]()
+    react_floor = _SettingAttribute[float]()
 
     def __init__(
         self,
@@ -135,6 +145,9 @@ class Stylizer:
         segmenter: PathLike | None = None,
         size: int | None = RenderSettings.short_edge,
         steady: float = RenderSettings.temporal_smoothing,
+        react: str | None = RenderSettings.react,
+        react_band: str = RenderSettings.react_band,
+        react_floor: float = RenderSettings.react_floor,
         bgr: bool = False,
         model: PathLike | StyleModel = DEFAULT_MODEL,
         device: Device = "auto",
@@ -160,10 +173,14 @@ class Stylizer:
             person_alpha,
             match_color,
             texture,
+            react,
+            react_band,
+            react_floor,
         )
         self.timeline = StyleTimeline(settings, partial(_load_segmenter_if_needed, self.segmenter))
         self._timeline_files: list[Path] = []
         self._tempo_grid = DEFAULT_GRID  # the timeline's own tempo, with no source
+        self.loudness: Loudness | None = None
         self.working_size: Size | None = None  # the inference size of the last frame
         self.max_short_edge: int | None = None  # lowers the default inference size, and leaves the strokes as they are
         self.reset()
@@ -338,6 +355,7 @@ class Stylizer:
         overrides: dict[str, Any] = {"is_still": is_still, "max_short_edge": self.max_short_edge}
         overrides |= {} if mask is None else {"mask": load_mask(mask)}
         settings = self.timeline.get_frame_settings(frame, previous_timestamp, **overrides)
+        settings = apply_loudness(settings, self.loudness, frame)
         masks, settings, person_state = self._mask_resolver.resolve_masks(frame, settings, self._state.person)
         state = replace(self.state, person=person_state)
         get_frame, state = self.processor.submit_frame(frame, settings, masks, state)

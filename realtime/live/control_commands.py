@@ -12,34 +12,51 @@ from brushcam.styles.presets import list_presets
 from brushcam.styles.settings import SETTING_ALIASES, SETTINGS, Setting
 from brushcam.styles.style import NO_STYLE
 
-type Command = Callable[[LiveController, Sequence[str]], Path | None]  # returns the file that it saved
+type Command = Callable[[LiveController, Sequence[str], str | None], Path | None]  # as `execute_command`
 
-_ON_WORDS = ("on", "start", "true")
-_OFF_WORDS = ("off", "stop", "false")
+_ON_WORDS = ("on", "start", "true", "1")
+_OFF_WORDS = ("off", "stop", "false", "0")
 _TOGGLE = "toggle"
 _AUTO = "auto"
-_COMMANDS_WITHOUT_VALUES = ("status", "next", "previous", "snapshot")
-_STEP_DIRECTIONS = {"up": 1, "down": -1}
+COMMANDS_WITHOUT_VALUES = ("status", "next", "previous", "snapshot")
+STEP_DIRECTIONS = {"up": 1, "down": -1}
+_SETTING_COMMANDS = {name.replace("_", "-"): setting for name, setting in SETTINGS.items()}
+# Those that a fader can drive.
+CONTINUOUS_COMMANDS = {
+    "weights",
+    *(name for name, item in _SETTING_COMMANDS.items() if item.value_type in (int, float)),
+}
 
 
 class UnknownCommandError(InvalidArgumentError):
     """The name is not in `COMMANDS`."""
 
 
-def run_command(controller: LiveController, name: str, values: Sequence[str]) -> dict[str, Any]:
-    """Run a command to its end, and return the status as JSON values, with the `path` of any file that it saved.
+def execute_command(controller: LiveController, name: str, values: Sequence[str], fade: str | None) -> Path | None:
+    """Run a command to its end, and return any file that it saved. `fade` is a time, or None for the default.
 
     Raises `BrushcamError`, and then changes no setting.
     """
     command = COMMANDS.get(SETTING_ALIASES.get(name, name))
     if command is None:
         raise UnknownCommandError(f"unknown command {name!r:.60}: the commands are {'/'.join(COMMANDS)}")
-    if values and name in _COMMANDS_WITHOUT_VALUES:
+    if values and name in COMMANDS_WITHOUT_VALUES:
         raise InvalidArgumentError(f"{name} takes no value, not {values[0]!r:.60}")
-    path = command(controller, values)
+    if fade is not None:
+        controller.settings.convert_fade(fade)
+    return command(controller, values, fade)
+
+
+def run_command(
+    controller: LiveController, name: str, values: Sequence[str], fade: str | None = None
+) -> dict[str, Any]:
+    """Like `execute_command`, but return the status as JSON values, with that `path`."""
+    path = execute_command(controller, name, values, fade)
     status = controller.get_status()
     return {
         "settings": controller.settings.get_values(),
+        "fade": controller.settings.default_fade,
+        "bpm": controller.settings.grid.bpm,
         "mirror": status.is_mirrored,
         "recording": status.is_recording,
         "recording_seconds": status.recording_seconds and round(status.recording_seconds, 1),
@@ -74,7 +91,7 @@ def _parse_number(name: str, text: str, number_type: type = float) -> Any:
         raise InvalidArgumentError(f"{name} must be {kind}, not {text!r:.60}") from None
 
 
-def _set_styles(controller: LiveController, names: Sequence[str]) -> None:
+def _set_styles(controller: LiveController, names: Sequence[str], fade: str | None) -> None:
     """Only names are accepted, so that a URL cannot open a file."""
     known_names = [*controller.library.list_sources(), NO_STYLE]
     if not names:
@@ -85,32 +102,40 @@ def _set_styles(controller: LiveController, names: Sequence[str]) -> None:
             advice = f"did you mean {matches[0]}?" if matches else "to use a file, save it in a preset"
             raise InvalidArgumentError(f"no built-in or user style is called {name!r:.60}; {advice}")
     if len(names) == 1:
-        controller.settings.select_style(names[0])
+        controller.settings.select_style(names[0], fade)
     else:
-        controller.settings.apply_values({"style": names})
+        controller.settings.apply_values({"style": names}, fade)
 
 
-def _set_weights(controller: LiveController, values: Sequence[str]) -> None:
+def _set_weights(controller: LiveController, values: Sequence[str], fade: str | None) -> None:
     weights = [_parse_number("a weight", text) for text in ",".join(values).split(",")]
-    controller.settings.apply_values({"weights": weights})
+    controller.settings.apply_values({"weights": weights}, fade)
 
 
-def _change_setting(setting: Setting, controller: LiveController, values: Sequence[str]) -> None:
+def _change_setting(setting: Setting, controller: LiveController, values: Sequence[str], fade: str | None) -> None:
     name = setting.public_name
     value: Any
     if setting.value_type is bool:
         value = _parse_switch(name, values, controller.settings.get_values()[name])
     elif setting.choices:
         value = _get_only_value(name, values)
-    elif (text := _get_only_value(name, values)) in _STEP_DIRECTIONS and setting.value_type is float:
-        controller.settings.step_value(name, _STEP_DIRECTIONS[text])
+    elif (text := _get_only_value(name, values)) in STEP_DIRECTIONS and setting.value_type is float:
+        controller.settings.step_value(name, STEP_DIRECTIONS[text], fade or 0)
         return
     else:
         value = setting.default if text == _AUTO else _parse_number(name, text, setting.value_type)
-    controller.settings.apply_values({name: setting.validate_value(value)})
+    value = setting.validate_value(value)
+    if name == "react" and value:
+        controller.check_sound()
+    controller.settings.apply_values({name: value}, fade)
 
 
-def _save_preset(controller: LiveController, values: Sequence[str]) -> None:
+def _set_tempo(controller: LiveController, values: Sequence[str], fade: str | None) -> None:
+    settings = controller.settings
+    settings.grid = settings.grid.replace_tempo(_parse_number("bpm", _get_only_value("bpm", values)))
+
+
+def _save_preset(controller: LiveController, values: Sequence[str], fade: str | None) -> None:
     match values:
         case [name, "overwrite"]:
             controller.settings.save_preset(name, overwrite=True)
@@ -120,17 +145,17 @@ def _save_preset(controller: LiveController, values: Sequence[str]) -> None:
             raise InvalidArgumentError("save-preset takes a name, and optionally the value 'overwrite'")
 
 
-def _set_mirror(controller: LiveController, values: Sequence[str]) -> None:
+def _set_mirror(controller: LiveController, values: Sequence[str], fade: str | None) -> None:
     controller.set_mirror(_parse_switch("mirror", values, controller.get_status().is_mirrored))
 
 
-def _save_snapshot(controller: LiveController, values: Sequence[str]) -> Path:
+def _save_snapshot(controller: LiveController, values: Sequence[str], fade: str | None) -> Path:
     if not (controller.get_status().has_frame and (future_path := controller.save_snapshot())):
         raise BrushcamError("there is no video to take a snapshot of")
     return future_path.result()
 
 
-def _switch_recording(controller: LiveController, values: Sequence[str]) -> Path | None:
+def _switch_recording(controller: LiveController, values: Sequence[str], fade: str | None) -> Path | None:
     if not _parse_switch("record", values, controller.get_status().is_recording):
         return controller.stop_recording().result()
     controller.start_recording()
@@ -138,14 +163,16 @@ def _switch_recording(controller: LiveController, values: Sequence[str]) -> Path
 
 
 COMMANDS: dict[str, Command] = {
-    "status": lambda controller, values: None,
+    "status": lambda controller, values, fade: None,
     "style": _set_styles,
     "weights": _set_weights,
-    "next": lambda controller, values: controller.settings.step_style(1),
-    "previous": lambda controller, values: controller.settings.step_style(-1),
-    "preset": lambda controller, values: controller.settings.load_preset(_get_only_value("preset", values)),
+    "next": lambda controller, values, fade: controller.settings.step_style(1, fade),
+    "previous": lambda controller, values, fade: controller.settings.step_style(-1, fade),
+    "preset": lambda controller, values, fade: controller.settings.load_preset(_get_only_value("preset", values), fade),
     "save-preset": _save_preset,
-    **{name.replace("_", "-"): partial(_change_setting, setting) for name, setting in SETTINGS.items()},
+    **{name: partial(_change_setting, setting) for name, setting in _SETTING_COMMANDS.items()},
+    "fade": lambda controller, values, fade: controller.settings.set_default_fade(_get_only_value("fade", values)),
+    "bpm": _set_tempo,
     "mirror": _set_mirror,
     "snapshot": _save_snapshot,
     "record": _switch_recording,

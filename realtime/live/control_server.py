@@ -39,9 +39,10 @@ def add_control_routes(app: web.Application, controller: LiveController) -> None
     executor = ThreadPoolExecutor(1)  # commands run in their order of arrival, so that two toggles do not race
 
     async def handle_command(request: web.Request) -> web.Response:
-        if request.query.keys() - {"value"} or request.body_exists:
-            raise web.HTTPBadRequest(text="give a command's values in the URL, as ?value=FIRST&value=SECOND")
-        arguments = controller, request.match_info["command"], request.query.getall("value", [])
+        if request.query.keys() - {"value", "fade"} or request.body_exists:
+            raise web.HTTPBadRequest(text="give a command's values in the URL, as ?value=FIRST&value=SECOND&fade=TIME")
+        query = request.query
+        arguments = controller, request.match_info["command"], query.getall("value", []), query.get("fade")
         return web.json_response(await asyncio.wrap_future(executor.submit(run_command, *arguments)))
 
     for method in ("GET", "POST"):  # Stream Deck's own Website action sends only GET

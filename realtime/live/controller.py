@@ -14,7 +14,7 @@ from typing import Protocol
 
 from brushcam.core.cancellation import CancellationToken
 from brushcam.core.clock import SYSTEM_CLOCK, Clock
-from brushcam.core.errors import BrushcamError, format_error
+from brushcam.core.errors import BrushcamError, InvalidArgumentError, format_error
 from brushcam.core.files import find_unused_path
 from brushcam.core.frame import Frame
 from brushcam.engine.stylizer import Stylizer
@@ -22,6 +22,7 @@ from brushcam.live.cameras import CameraSource
 from brushcam.live.microphone import Microphone
 from brushcam.live.recorder import Recorder
 from brushcam.live.settings import LiveSettings
+from brushcam.live.sound import LiveSound
 from brushcam.live.sources import LiveSource
 from brushcam.live.stream import LiveStream, StreamSummary
 from brushcam.live.timing import ArrivalTimer
@@ -86,6 +87,7 @@ class LiveController:
         self._clock = clock
         self._output_directory = output_directory
         self._microphone = microphone
+        self._sound = stylizer.loudness = LiveSound(microphone, clock)
         self._records_source_audio = records_source_audio
         self._timer = ArrivalTimer(clock)  # shared by all streams, so that a recording can span them
         self._is_mirrored = False
@@ -125,6 +127,7 @@ class LiveController:
         stream = LiveStream(
             source, self._stylizer, self._clock, self._timer, self._mirror_frame, self.settings, can_lower_size
         )
+        stream.source.on_packets = self._sound.add_source_packets
         with self._stream_lock:
             self._stream = stream
             self._replace_recorder(recorder or self._recorder)
@@ -142,19 +145,26 @@ class LiveController:
         stream, recorder = self._stream, self._recorder
         text, expiry_time = self._message
         message = text if self._clock.get_time() < expiry_time else None
+        settings = self._stylizer.timeline.final_settings
         return LiveStatus(
-            settings=self._stylizer.timeline.final_settings,
+            settings=settings,
             is_mirrored=self._is_mirrored,
             has_frame=bool(stream and stream.frame_count),
             recording_seconds=self._clock.get_time() - self._recording_start_time if recorder else None,
             saved_paths=self._saved_paths,
             message=(stream.source.get_status() if stream else None)
             or message
-            or (recorder.get_status() if recorder else None),
+            or (recorder.get_status() if recorder else None)
+            or (self._find_sound_problem() or self._sound.get_status() if settings.react else None),
             frame_rate=stream.statistics.compute_frame_rate() if stream else 0.0,
             latency_ms=stream.statistics.compute_latency_ms() if stream else 0.0,
             lowered_short_edge=stream.lowered_short_edge if stream else None,
         )
+
+    def check_sound(self, source: LiveSource | None = None) -> None:
+        """Raise `InvalidArgumentError` if `react` would have no sound with `source`, by default the running one."""
+        if problem := self._find_sound_problem(source):
+            raise InvalidArgumentError(problem, "react")
 
     def stop_stream(self) -> None:
         """Cancel the token that `run_stream` was given."""
@@ -234,6 +244,7 @@ class LiveController:
         deadline = inf
         held_error = None
         while not (self._token.is_cancelled or stream.has_ended) and self._clock.get_time() < deadline:
+            self._sound.set_active(self._stylizer.react is not None)
             chunk = None
             try:
                 chunk = None if held_error else stream.poll_chunk(_POLL_SECONDS)
@@ -259,7 +270,14 @@ class LiveController:
         self.show_message(format_error(error))
         self._token.wait(_POLL_SECONDS)
 
+    def _find_sound_problem(self, source: LiveSource | None = None) -> str | None:
+        origin = source or (stream.source if (stream := self._stream) else None)
+        if origin is None or origin.has_audio or self._microphone:
+            return None
+        return f"{origin.name} has no sound for react to follow: use a source with sound, or start with --mic"
+
     def _finish_stream(self, keep_recording: bool) -> None:
+        self._sound.set_active(False)
         with self._stream_lock:
             self._stream = None
         self.finish_recording(keep_recording)

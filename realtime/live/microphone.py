@@ -1,5 +1,6 @@
 """`Microphone`: an audio input, read through PortAudio and timestamped on the same clock as the frames."""
 
+import threading
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -19,6 +20,8 @@ _BLOCKS_PER_SECOND = 50
 _STALL_TIMEOUT_SECONDS = 2.0
 _MAX_BUFFER_AGE_SECONDS = 1.0
 
+type PacketListener = Callable[[av.Packet], None]
+
 
 class Microphone:
     """`name` is `default`, an index or part of a device's name. `delay_seconds` shifts its sound later.
@@ -29,6 +32,9 @@ class Microphone:
     def __init__(self, name: str = DEFAULT_MICROPHONE, delay_seconds: float = 0, clock: Clock = SYSTEM_CLOCK) -> None:
         self.delay_seconds = delay_seconds
         self.clock = clock
+        self._lock = threading.Lock()  # guards the next two
+        self._listeners: list[PacketListener] = []
+        self._stream: _DeviceStream | None = None
         self._sounddevice = _import_sounddevice()
         with wrap_errors("cannot open the microphone", self._sounddevice.PortAudioError, ValueError):
             device = self._find_device(name)
@@ -42,6 +48,21 @@ class Microphone:
             }
             self._sounddevice.check_input_settings(**self._settings)
 
+    def add_listener(self, listener: PacketListener) -> _DeviceStream:
+        """Listeners share one stream, since some devices can be opened only once. Raises `BrushcamError`."""
+        with self._lock:
+            self._stream = self._stream or _DeviceStream(self, self._send_packet)
+            self._listeners = [*self._listeners, listener]
+            return self._stream
+
+    def remove_listener(self, listener: PacketListener) -> None:
+        with self._lock:
+            remaining = [other for other in self._listeners if other is not listener]
+            if self._stream and not remaining:
+                self._stream.close()  # first, so that the listener gets the last blocks
+                self._stream = None
+            self._listeners = remaining
+
     def open_stream(self, callback: Callable[..., None]) -> Any:
         """Return a `sounddevice.RawInputStream` that is not started. Raises `BrushcamError`."""
         with self.wrap_errors():
@@ -50,6 +71,10 @@ class Microphone:
 
     def wrap_errors(self) -> AbstractContextManager[None]:
         return wrap_errors(f"cannot open the microphone {self.name}", self._sounddevice.PortAudioError)
+
+    def _send_packet(self, packet: av.Packet) -> None:
+        for listener in self._listeners:
+            listener(packet)
 
     def _find_device(self, name: str) -> dict[str, Any]:
         """sounddevice's own search rejects a name that several host APIs list, as Windows does for every device."""
@@ -94,7 +119,20 @@ class MicrophoneCapture:
     Raises `BrushcamError` if the device does not open.
     """
 
-    def __init__(self, microphone: Microphone, on_packet: Callable[[av.Packet], None]) -> None:
+    def __init__(self, microphone: Microphone, on_packet: PacketListener) -> None:
+        self._microphone, self._on_packet = microphone, on_packet
+        self._stream = microphone.add_listener(on_packet)
+
+    def get_status(self) -> str | None:
+        """Return why no sound arrives, or None while it does."""
+        return self._stream.get_status()
+
+    def close(self) -> None:
+        self._microphone.remove_listener(self._on_packet)
+
+
+class _DeviceStream:
+    def __init__(self, microphone: Microphone, on_packet: PacketListener) -> None:
         self._microphone = microphone
         self._on_packet = on_packet
         self._timer = SampleTimer(microphone.sample_rate)
@@ -111,10 +149,9 @@ class MicrophoneCapture:
             raise
 
     def get_status(self) -> str | None:
-        """Return why no sound is recorded, or None while it is."""
         now = self._microphone.clock.get_time()
         if now - self._last_block_time > _STALL_TIMEOUT_SECONDS:
-            return f"the microphone {self._microphone.name} has stopped, so the recording is silent"
+            return f"the microphone {self._microphone.name} has stopped, so there is no sound"
         if not self._has_signal and now - self._start_time > _STALL_TIMEOUT_SECONDS:
             return f"the microphone {self._microphone.name} is silent: unmute it, or allow it in the privacy settings"
         return None

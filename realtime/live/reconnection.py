@@ -1,9 +1,11 @@
 """`ReconnectingSource`: a live source that survives a disconnection."""
 
 from collections import deque
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from contextlib import closing
 from dataclasses import replace
+
+import av
 
 from brushcam.core.clock import Clock
 from brushcam.core.errors import BrushcamError
@@ -34,6 +36,7 @@ class ReconnectingSource:
         self._arrival_times: deque[float] = deque(maxlen=_ARRIVAL_WINDOW_COUNT)
         self._error_message: str | None = None
         self._is_closed = False
+        self.on_packets: Callable[[list[av.Packet]], None] = lambda packets: None  # before any frame is dropped
 
     def read_chunks(self) -> Generator[Chunk]:
         while not self._is_closed:
@@ -67,6 +70,7 @@ class ReconnectingSource:
         offset = None  # from the source's timestamps to the timer's
         with closing(self._source.read_chunks()) as chunks:
             for chunk in chunks:
+                self.on_packets(chunk.packets)
                 if frame := chunk.frame:
                     self._arrival_times.append(self._clock.get_time())
                     self._error_message = None

@@ -2,11 +2,13 @@
 
 import threading
 from collections.abc import Mapping
+from fractions import Fraction
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from brushcam.core.files import OVERWRITE_ADVICE
 from brushcam.core.frame import Size
+from brushcam.core.times import Time, TimeGrid, check_time
 from brushcam.engine.stylizer import Stylizer
 from brushcam.imaging.resize import compute_inference_size
 from brushcam.masks.modes import MASK_MODES
@@ -20,6 +22,7 @@ from brushcam.styles.timeline import DEFAULT_FADE_SECONDS
 
 SHORTCUT_KEYS = tuple("123456789")
 _VALUE_STEP = 0.1
+_DEFAULT_GRID = TimeGrid(frame_rate=Fraction(30))
 
 
 class Shortcut(NamedTuple):
@@ -28,10 +31,15 @@ class Shortcut(NamedTuple):
 
 
 class LiveSettings:
-    """Any thread may call it. A method that loads a file blocks; it raises `BrushcamError` and then changes nothing."""
+    """Any thread may call it. A method that loads a file blocks; it raises `BrushcamError` and then changes nothing.
+
+    `fade` is the length of a change. None is `default_fade`.
+    """
 
     def __init__(self, stylizer: Stylizer, library: StyleLibrary) -> None:
         self.frame_size: Size = (0, 0)  # of the latest frame that was displayed
+        self.grid = _DEFAULT_GRID  # for fades in beats or frames
+        self.default_fade: Time = DEFAULT_FADE_SECONDS
         self._stylizer = stylizer
         self._library = library
         self._lock = threading.RLock()
@@ -44,9 +52,19 @@ class LiveSettings:
         """Return the settings in the form of `serialize_settings`."""
         return serialize_settings(self._stylizer)
 
-    def apply_values(self, values: Mapping[str, Any], fade: bool = True) -> None:
+    def convert_fade(self, fade: Time | None) -> float:
+        """Return its seconds at the present tempo."""
+        return float(
+            self.grid.convert_duration("fade", check_time("fade", self.default_fade if fade is None else fade))
+        )
+
+    def set_default_fade(self, fade: Time) -> None:
+        self.convert_fade(fade)
+        self.default_fade = check_time("fade", fade)
+
+    def apply_values(self, values: Mapping[str, Any], fade: Time | None = None) -> None:
         """Change any of the keys of `get_values`."""
-        changes = dict(values)
+        changes, seconds = dict(values), self.convert_fade(fade)
         styles, weights = changes.pop("style", None), changes.pop("weights", None)
         if styles is not None:
             styles = [self._library.get_source(style) if isinstance(style, str) else style for style in styles]
@@ -57,27 +75,26 @@ class LiveSettings:
             if all(self.frame_size):
                 compute_inference_size(self.frame_size, short_edge)  # too large a size would end the stream
             if changes or styles is not None or weights is not None:
-                self._stylizer.fade_to(styles, weights, seconds=DEFAULT_FADE_SECONDS if fade else 0, **changes)
+                self._stylizer.fade_to(styles, weights, seconds=seconds, **changes)
             self._stylizer.size = short_edge
             if styles is not None:
                 self._remember_style()
 
-    def step_value(self, name: str, step: int) -> None:
+    def step_value(self, name: str, step: int, fade: Time = 0) -> None:
         """Change a float of `SETTINGS` by `step` tenths, within its range, from the value that is in effect."""
         setting, settings = SETTINGS[name], self._stylizer.timeline.final_settings
         value = settings.effective_person_strength if name == "person_alpha" else settings.to_values()[name]
         value = round(value + step * _VALUE_STEP, 2)
-        self._stylizer.timeline.update_settings(
-            **{setting.field_name: min(setting.maximum, max(setting.minimum, value))}
-        )
+        changes: dict[str, Any] = {name: min(setting.maximum, max(setting.minimum, value))}
+        self._stylizer.fade_to(seconds=self.convert_fade(fade), **changes)
 
-    def select_style(self, source: str | Path) -> None:
+    def select_style(self, source: str | Path, fade: Time | None = None) -> None:
         """Fade to a name or a file. Under a mask with several styles, it replaces only the first that is not `none`."""
         with self._lock:
-            self._fade_region(self._library.get_source(source) if isinstance(source, str) else source)
+            self._fade_region(self._library.get_source(source) if isinstance(source, str) else source, fade)
             self._remember_style()
 
-    def step_style(self, step: int) -> None:
+    def step_style(self, step: int, fade: Time | None = None) -> None:
         """Like `select_style`, for the style `step` entries further: the library's, then any others that were selected.
 
         It skips `none`, which shows the raw source. A style that fails to load is still stepped over.
@@ -89,10 +106,10 @@ class LiveSettings:
             if entries := [*self._library.list_sources().values(), *extra_styles]:
                 index = entries.index(self._current_entry) + step if self._current_entry in entries else 0
                 self._current_entry = entries[index % len(entries)]
-                self._fade_region(self._current_entry)
+                self._fade_region(self._current_entry, fade)
 
-    def load_preset(self, name: str) -> None:
-        self.apply_values(load_preset(name))
+    def load_preset(self, name: str, fade: Time | None = None) -> None:
+        self.apply_values(load_preset(name), fade)
 
     def save_preset(self, name: str, overwrite: bool = False, advice: str = OVERWRITE_ADVICE) -> None:
         write_preset(name, self.get_values(), overwrite, advice)
@@ -128,10 +145,10 @@ class LiveSettings:
                 self._extra_styles = [extra for extra in self._extra_styles if not extra.blended_styles]
             self._extra_styles.append(style)
 
-    def _fade_region(self, source: StyleSource) -> None:
+    def _fade_region(self, source: StyleSource, fade: Time | None) -> None:
         region_styles, region_index = self._find_stylized_region()
         region_styles[region_index] = self._stylizer.load_style(source)
-        self._stylizer.fade_to(region_styles)
+        self._stylizer.fade_to(region_styles, seconds=self.convert_fade(fade))
 
 
 def needs_model(values: Mapping[str, Any]) -> bool:

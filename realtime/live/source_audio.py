@@ -2,7 +2,6 @@
 
 from collections import deque
 from collections.abc import Iterable
-from contextlib import suppress
 from fractions import Fraction
 
 import av
@@ -13,14 +12,6 @@ from brushcam.media.reader import VideoReader
 _MAX_PENDING_PACKETS = 6000  # about two minutes
 
 
-def find_audio_stream(reader: VideoReader) -> av.AudioStream | None:
-    """Return the stream that a player would choose. A broadcast may declare one that has no packets, and so no rate."""
-    streams = reader.container.streams
-    candidates = [stream for stream in streams.audio if stream.cctx and stream.cctx.rate]
-    best = streams.best("audio")
-    return next((stream for stream in candidates if stream is best), candidates[0] if candidates else None)
-
-
 class SourceAudio:
     """A container stores audio ahead of its video. This holds it back, so that a recording can start at any frame.
 
@@ -28,7 +19,7 @@ class SourceAudio:
     """
 
     def __init__(self, reader: VideoReader, offset: Fraction) -> None:
-        self._stream = find_audio_stream(reader)
+        self._stream = reader.audio_stream
         self._offset = offset
         self._converter = PcmConverter()
         self._pending_packets: deque[av.Packet] = deque(maxlen=_MAX_PENDING_PACKETS)
@@ -39,10 +30,8 @@ class SourceAudio:
             return
         for packet in packets:
             if packet.stream and packet.stream.index == stream.index:
-                with suppress(av.FFmpegError):  # a damaged packet becomes a short silence
-                    for frame in stream.cctx.decode(packet):
-                        converted = self._converter.convert_frame(frame)
-                        self._pending_packets.extend(shift_packet(pcm, self._offset) for pcm in converted)
+                converted = self._converter.decode_packet(stream, packet)
+                self._pending_packets.extend(shift_packet(pcm, self._offset) for pcm in converted)
 
     def take_packets(self, end_timestamp: Fraction) -> list[av.Packet]:
         """Remove and return the PCM packets that start before `end_timestamp`."""

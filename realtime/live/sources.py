@@ -15,7 +15,7 @@ from brushcam.core.frame import Frame, Size
 from brushcam.core.validation import check_number
 from brushcam.imaging.scene import draw_scene
 from brushcam.live.cameras import CameraSource, find_camera
-from brushcam.live.source_audio import SourceAudio, find_audio_stream
+from brushcam.live.source_audio import SourceAudio
 from brushcam.live.timing import Pacer
 from brushcam.media.encode.alpha import AlphaFlattener
 from brushcam.media.protocols import Chunk, MediaSource
@@ -86,7 +86,7 @@ class ClipSource:
         reader = VideoReader(source)
         self._initial_reader: VideoReader | None = reader
         self.name = reader.name
-        self.has_audio = find_audio_stream(reader) is not None
+        self.has_audio = reader.audio_stream is not None
         self._flattener = AlphaFlattener(self.name, reader)  # no live sink shows transparency
         self.can_reconnect = source != PIPE and not get_local_path(source)
 

@@ -118,6 +118,20 @@ class VideoReader(AbstractContextManager["VideoReader"]):
         has_stored_timestamps = not (self._may_jump or self._is_avi)
         return has_stored_timestamps and not (self._has_irregular_timestamps or self._damage.undecodable_count)
 
+    @property
+    def audio_stream(self) -> av.AudioStream | None:
+        """The one that a player would choose. A broadcast may declare one that has no packets, and so no rate."""
+        streams = self.container.streams
+        candidates = [stream for stream in streams.audio if stream.cctx and stream.cctx.rate]
+        best = streams.best("audio")
+        return next((stream for stream in candidates if stream is best), candidates[0] if candidates else None)
+
+    def demux_packets(self, container: InputContainer) -> Iterator[av.Packet]:
+        """`container` is this reader's, or the same source opened again. Its clock's jumps are removed."""
+        stream: Any = container.streams[self.stream.index]
+        packets = container.demux()
+        return ClockJumpRemover(stream, self.frame_rate).shift_packets(packets) if self._may_jump else packets
+
     def skip_to(self, timestamp: Fraction | float, is_regular: bool = False) -> None:
         """Let `read_chunks` omit the frames before the one at `timestamp`, but no packets. Discard any that it yields.
 
@@ -163,8 +177,8 @@ class VideoReader(AbstractContextManager["VideoReader"]):
             self.packet_index.attach_decoder(self._decoder, self.display)
         rates = map(to_fraction, (stream.guessed_rate, stream.average_rate))
         self.frame_rate = next((rate for rate in rates if 0 < rate <= MAX_FRAME_RATE), Fraction(30))
-        self._first_timestamp = Fraction(container.start_time or 0, av.time_base)
-        delay = max(Fraction(0), (stream.start_time or 0) * to_fraction(stream.time_base) - self._first_timestamp)
+        self.first_timestamp = Fraction(container.start_time or 0, av.time_base)
+        delay = max(Fraction(0), (stream.start_time or 0) * to_fraction(stream.time_base) - self.first_timestamp)
         self.grid = replace(grid, frame_rate=self.frame_rate, first_frame_seconds=delay, timecode=self._find_timecode())
 
     def _find_timecode(self) -> Timecode | None:
@@ -174,7 +188,7 @@ class VideoReader(AbstractContextManager["VideoReader"]):
 
     def _select_range(self, start: float, duration: float | None) -> None:
         container = self.container
-        self.timeline = OutputTimeline(self._first_timestamp, self.frame_rate, start, duration)
+        self.timeline = OutputTimeline(self.first_timestamp, self.frame_rate, start, duration)
         self.timeline.video_start += self.grid.first_frame_seconds
         self._may_jump = bool(container.format.flags & av.format.Flags.ts_discont.value)
         self._is_avi = container.format.name == "avi"
@@ -243,7 +257,7 @@ class VideoReader(AbstractContextManager["VideoReader"]):
                     self.packet_index.add_frame(item)
                 if timeline.is_before_start(time, duration):
                     self.skipped_frame_count += not timeline.last_timing
-                    self.previous_frame_seconds = time - self._first_timestamp
+                    self.previous_frame_seconds = time - self.first_timestamp
                     continue
                 if not (timing := timeline.select_frame(time, duration)):
                     is_trimmed = True
@@ -272,11 +286,8 @@ class VideoReader(AbstractContextManager["VideoReader"]):
 
     def _decode_packets(self) -> Iterator[av.VideoFrame | av.Packet]:
         """Yield the video's frames, and the packets of the audio and the subtitles."""
-        packets = self.container.demux()
-        if self._may_jump:
-            packets = ClockJumpRemover(self.stream, self.frame_rate).shift_packets(packets)
         try:
-            for packet in packets:
+            for packet in self.demux_packets(self.container):
                 self._damage.add_packet(packet)
                 if packet.stream is self.stream:
                     selected = self._gop_skipper.select_packets(packet) if self._gop_skipper else [packet]
@@ -317,7 +328,7 @@ class VideoReader(AbstractContextManager["VideoReader"]):
             pts = self._pop_chunk_timestamp(item) if self._is_avi else item.pts
             duration = (item.duration or 0) * time_base
             duration = duration if duration > MIN_GAP else 1 / self.frame_rate
-        time = self._track_ends.get(index, self._first_timestamp) if pts is None else pts * time_base
+        time = self._track_ends.get(index, self.first_timestamp) if pts is None else pts * time_base
         self._track_ends[index] = time + duration
         return time, duration
 

@@ -1,8 +1,10 @@
 """Stylizing an image file."""
 
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Unpack
 
+from brushcam.core.cancellation import CancellationToken
 from brushcam.core.errors import InvalidArgumentError
 from brushcam.core.files import PathLike, check_output
 from brushcam.core.frame import Frame
@@ -12,10 +14,14 @@ from brushcam.engine.stylizer import Stylizer, StylizerOptions, TimelineSource
 from brushcam.media.formats import VIDEO_SUFFIXES
 from brushcam.media.images.files import check_image_format, read_image_with_alpha, write_image
 from brushcam.media.sequence_pattern import expand_pattern
+from brushcam.media.sequence_reader import open_video
 from brushcam.pipeline.preview import locate_time, read_frame_at
+from brushcam.pipeline.sound import attach_soundtrack
 from brushcam.pipeline.style_argument import resolve_stylizer
 from brushcam.styles.cache import StyleSources
 from brushcam.styles.catalog import DEFAULT_STYLE
+
+_SOUND_SECONDS = 1  # after the frame, which its level may depend on
 
 
 def stylize_image(
@@ -67,5 +73,9 @@ def stylize_image(
         stylizer.timeline.set_grid(grid)
         frame = read_frame_at(source_path, seconds, fps)
     check_image_format(output_path, transparent=frame.alpha is not None)
-    frame = stylizer.submit_frame(frame, is_still=time is None)().frame  # frees the source before encoding
+    with ExitStack() as stack:
+        if time is not None and stylizer.timeline.get_frame_settings(frame).react:
+            reader = stack.enter_context(open_video(source_path, float(frame.timestamp), _SOUND_SECONDS, fps))
+            stack.enter_context(attach_soundtrack(stylizer, reader, CancellationToken()))
+        frame = stylizer.submit_frame(frame, is_still=time is None)().frame  # frees the source before encoding
     write_image(output_path, (frame.mirror() if mirror else frame).to_array(), overwrite)

@@ -27,6 +27,7 @@ from brushcam.pipeline.outputs import Render, check_video_output, open_output, p
 from brushcam.pipeline.progress import ProgressSink, VideoProgress
 from brushcam.pipeline.request import VideoRequest
 from brushcam.pipeline.sequential import render_frames
+from brushcam.pipeline.sound import attach_soundtrack
 from brushcam.pipeline.style_argument import resolve_stylizer
 from brushcam.styles.cache import StyleSources
 from brushcam.styles.catalog import DEFAULT_STYLE
@@ -137,6 +138,7 @@ def stylize_video(
         if is_finished:
             return progress_sink.close()
         check_video_output(request, stylizer, may_exist=False)
+        stack.enter_context(attach_soundtrack(stylizer, reader, token))
         cuts = list(render.position.cuts)
         if render.position.frame_count:
             logger.info("%s: resuming after %d frames", output, render.position.frame_count)

@@ -7,6 +7,7 @@ from typing import Any
 from brushcam.pipeline.command_line import format_arguments
 from brushcam.studio.media_file import MediaFile
 from brushcam.styles.serialization import omit_defaults
+from brushcam.styles.settings import SOUND_SETTINGS
 
 _PLACEHOLDER_INPUT = "IN.mp4"
 _WEIGHT_DIGITS = 3
@@ -22,7 +23,7 @@ def format_command(values: Mapping[str, Any], file: MediaFile | None = None) -> 
         options["weights"] = [round(weight, _WEIGHT_DIGITS) for weight in weights]
     is_image = file is not None and file.is_image
     if is_image:
-        options.pop("steady", None)
+        options = {name: value for name, value in options.items() if name not in ("steady", *SOUND_SETTINGS)}
     name = file.name if file else _PLACEHOLDER_INPUT
     input_argument = f"./{name}" if name.startswith("-") else name
     return shlex.join(["brushcam", "image" if is_image else "video", input_argument, *format_arguments(options)])

@@ -61,7 +61,7 @@ class SettingsEditor:
             self._apply_settings(settings, fade=False)
         except BrushcamError as error:  # the mask's file is missing, or the segmentation model cannot be downloaded
             self._show_notice(f"the saved mask is off, so the whole frame is stylized: {format_error(error)}")
-        self._live.settings.apply_values(given_values, fade=False)
+        self._live.settings.apply_values(given_values, fade=0)
 
     def save_settings(self) -> None:
         self._store.save_settings(self.get_settings())
@@ -114,7 +114,7 @@ class SettingsEditor:
             rename_preset_style(name, new_name)
             if name in values["style"]:
                 styles = [new_name if style == name else style for style in values["style"]]
-                self._live.settings.apply_values({"style": styles, "weights": values["weights"]}, fade=False)
+                self._live.settings.apply_values({"style": styles, "weights": values["weights"]}, fade=0)
 
     def remove_style(self, name: str) -> None:
         with self._lock:
@@ -128,7 +128,7 @@ class SettingsEditor:
         changes = {key: value for key, value in values.items() if value != current_values[key]}
         if "style" in changes or "weights" in changes:
             changes |= {"style": values["style"], "weights": values["weights"]}
-        self._live.settings.apply_values(changes, fade)
+        self._live.settings.apply_values(changes, None if fade else 0)
         self._live.set_mirror(settings.mirror)
         self._settings = settings
 

@@ -10,7 +10,6 @@ from brushcam.core.errors import BrushcamError, sanitize_text, wrap_errors
 from brushcam.core.files import check_input
 from brushcam.core.frame import Frame
 from brushcam.imaging.resize import resize_image, scale_size
-from brushcam.live.source_audio import find_audio_stream
 from brushcam.media.formats import VIDEO_SUFFIXES
 from brushcam.media.images.animation import is_animation
 from brushcam.media.images.files import IMAGE_SUFFIXES, flatten_alpha, read_image
@@ -65,7 +64,7 @@ def open_media_file(path: Path, name: str | None = None) -> MediaFile:
     with reader:
         first_frame = create_preview_frame(next(reader.read_frames()))
         duration_seconds = reader.expected_seconds or _measure_duration(reader)
-        return MediaFile(path, name, first_frame, duration_seconds, find_audio_stream(reader) is not None)
+        return MediaFile(path, name, first_frame, duration_seconds, reader.audio_stream is not None)
 
 
 def create_preview_frame(frame: Frame) -> Frame:

@@ -54,11 +54,12 @@ class SettingsStore:
 
 def _hide_raw_source(settings: StudioSettings, default_style: str) -> StudioSettings:
     """The bare view and the virtual camera start unattended, so a saved value must not expose the whole camera."""
-    strength = settings.render_values["alpha"]
-    if strength < _MIN_RESTORED_STRENGTH:
-        default = SETTINGS["alpha"].default
-        logger.info("the saved strength of %g would show the raw source, so it is reset to %g", strength, default)
-        settings = settings.apply_changes({"alpha": default})
+    has_strength_floor = settings.render_values["react"] == "strength"
+    for name, label in {"alpha": "strength", **({"react_floor": "floor"} if has_strength_floor else {})}.items():
+        if (value := settings.render_values[name]) < _MIN_RESTORED_STRENGTH:
+            default = SETTINGS[name].default
+            logger.info("the saved %s of %g would show the raw source, so it is reset to %g", label, value, default)
+            settings = settings.apply_changes({name: default})
     strength = settings.render_values["alpha"] * _compute_style_weight(settings)
     if strength < _MIN_RESTORED_STRENGTH and default_style != NO_STYLE:
         logger.info("the saved style %s would show the raw source, so it is reset to %s", NO_STYLE, default_style)

@@ -30,6 +30,9 @@ class SettingChanges(TypedDict, total=False):
     mask: MaskSource | None
     size: int | None
     steady: float
+    react: str | None
+    react_band: str
+    react_floor: float
 
 
 def load_changes(values: Mapping[str, Any], previous_style: Style, cache: StyleCache) -> dict[str, Any]:

@@ -9,6 +9,7 @@ from brushcam.core.validation import check_boolean, check_number
 from brushcam.imaging.resize import DEFAULT_SHORT_EDGE, MAX_SHORT_EDGE, MIN_SHORT_EDGE, STREAM_SHORT_EDGE
 from brushcam.masks.modes import MASK_NAMES, NO_MASK, Mask
 from brushcam.masks.providers import MaskProvider
+from brushcam.media.audio.loudness import BANDS
 from brushcam.styles.style import Style
 
 
@@ -47,6 +48,7 @@ _SIZE_DESCRIPTION = (
     "The short side to stylize at: smaller is faster, with bolder strokes. "
     f"By default, up to {DEFAULT_SHORT_EDGE} for an image and {STREAM_SHORT_EDGE} for a video, with the same strokes."
 )
+_REACT_CHOICES = ("none", "strength", "texture")  # fields of `RenderSettings`
 SETTINGS = {
     setting.public_name: setting
     for setting in (
@@ -59,9 +61,13 @@ SETTINGS = {
         Setting("match_color", "match_color", bool, "Move the style's palette to the scene's."),
         Setting("short_edge", "size", int, _SIZE_DESCRIPTION, MIN_SHORT_EDGE, MAX_SHORT_EDGE),
         Setting("temporal_smoothing", "steady", float, "Temporal smoothing, which reduces flicker."),
+        Setting("react", "react", str, "The setting that follows the sound's loudness.", choices=_REACT_CHOICES),
+        Setting("react_band", "react_band", str, "The part of the sound that it follows.", choices=tuple(BANDS)),
+        Setting("react_floor", "react_floor", float, "That setting's value in silence. Lower shows the raw source."),
     )
 }
 CHANGE_KEYS = ("style", "weights", *SETTINGS)  # of a keyframe or a preset
+SOUND_SETTINGS = ("react", "react_band", "react_floor")
 SETTING_ALIASES = {"strength": "alpha"}  # for options and timelines: editors read alpha as transparency
 
 
@@ -78,6 +84,9 @@ class RenderSettings:
     person_strength: float | None = None  # None leaves people as `strength` and `mask` have them
     match_color: bool = False
     texture: float = 1.0
+    react: str | None = None
+    react_band: str = "all"
+    react_floor: float = 0.3
     # These two change only the default inference size, never the texture layer. `Stylizer` sets them for each frame.
     is_still: bool = False
     max_short_edge: int | None = None

@@ -79,6 +79,10 @@ class StyleTimeline:
         sources = (value for value in values if not isinstance(value, str | None))
         return list(dict.fromkeys(file for source in sources for file in source.files))
 
+    def list_setting_fields(self) -> list[Mapping[str, Any]]:
+        """Return the initial settings and each scheduled keyframe's changes, as fields of `RenderSettings`."""
+        return [vars(self.final_settings), *(keyframe.changes for keyframe in self.schedule)]
+
     def get_settings(self, timestamp: float) -> RenderSettings:
         return _apply_keyframes(*self._snapshot, timestamp)
 

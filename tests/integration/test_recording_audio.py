@@ -232,7 +232,7 @@ def test_video_reaches_the_file_while_the_microphone_is_stalled(monkeypatch, cap
             recorder.write(Chunk(create_chunk(index).frame, capture_time=clock.time))
         Path("killed.mp4").write_bytes(Path("out.mp4").read_bytes())
     assert len(decode_frames("killed.mp4")) >= 25
-    assert caplog.messages == ["the microphone Microphone Array has stopped, so the recording is silent"]
+    assert caplog.messages == ["the microphone Microphone Array has stopped, so there is no sound"]
     assert float(list_streams("out.mp4", "audio")[0]["duration"]) == pytest.approx(5.93, abs=0.05)
 
 

@@ -1,6 +1,7 @@
 """Uncompressed audio, as live sources deliver it: packets of 48 kHz 16-bit stereo that belong to no stream."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from fractions import Fraction
 
 import av
@@ -36,6 +37,10 @@ def get_timestamp(packet: av.Packet) -> Fraction:
     return (packet.pts or 0) * _TIME_BASE
 
 
+def count_samples(packet: av.Packet) -> int:
+    return packet.size // _BYTES_PER_SAMPLE
+
+
 def shift_packet(packet: av.Packet, seconds: Fraction) -> av.Packet:
     """Return a copy that is `seconds` later."""
     return create_packet(bytes(packet), get_timestamp(packet) + seconds)
@@ -47,6 +52,12 @@ class PcmConverter:
     def __init__(self) -> None:
         self._source_format: object = None
         self._resampler = av.AudioResampler()
+
+    def decode_packet(self, stream: av.AudioStream, packet: av.Packet) -> Iterator[av.Packet]:
+        """A damaged packet gives nothing, which is a short silence."""
+        with suppress(av.FFmpegError):
+            for frame in stream.cctx.decode(packet):
+                yield from self.convert_frame(frame)
 
     def convert_frame(self, frame: av.AudioFrame) -> Iterator[av.Packet]:
         """`frame` needs a `pts` and a `time_base`."""

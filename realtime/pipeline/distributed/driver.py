@@ -26,7 +26,6 @@ from brushcam.pipeline.distributed.worker_setup import (
     MaskFrames,
     WorkerSetup,
     compress_mask,
-    list_setting_fields,
     list_video_masks,
 )
 from brushcam.pipeline.outputs import Render, Writer
@@ -46,7 +45,7 @@ logger = logging.getLogger(__name__)
 def can_use_workers(render: Render) -> bool:
     """If not, log why, and stop the reader from indexing packets."""
     reader, reason = render.reader, render.request.get_unsupported_reason()
-    masks = (fields.get("mask") for fields in list_setting_fields(render.stylizer))
+    masks = (fields.get("mask") for fields in render.stylizer.timeline.list_setting_fields())
     if not all(mask is None or isinstance(mask, str | ImageMask | VideoMask) for mask in masks):
         reason = "a custom mask provider"
     if isinstance(reader, VideoReader):

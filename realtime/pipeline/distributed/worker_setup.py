@@ -3,7 +3,7 @@
 import io
 import pickle
 import socket
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from compression import zstd
 from dataclasses import dataclass, replace
 from functools import cache, lru_cache, partial
@@ -46,9 +46,10 @@ class WorkerSetup:
         self.options = replace(stylizer.runtime_options, threads=thread_count)
         model_name = path.name if path.parent == BUNDLED_DIRECTORY else str(path.resolve())  # which each worker has
         self._model = model_name, describe_value(stylizer.model)
-        has_segmenter = any(map(needs_segmentation, list_setting_fields(stylizer)))
+        has_segmenter = any(map(needs_segmentation, stylizer.timeline.list_setting_fields()))
         self._segmenter = stylizer.segmenter.load_model() if has_segmenter else None
         self._timeline, self._grid = _pickle_timeline(stylizer), stylizer.timeline.grid
+        self._loudness = stylizer.loudness
         self.create_encoder: Callable[..., VideoEncoder] | None = None  # takes a container; None for a sequence
         if isinstance(writer, JournaledWriter):
             encoder = writer.encoder
@@ -83,7 +84,7 @@ class WorkerSetup:
             stylizer = Stylizer(NO_STYLE, model=model, segmenter=segmenter, threads=self.options.threads)
         if self._segmenter:
             stylizer.segmenter.load_model()
-        stylizer.timeline = timeline
+        stylizer.timeline, stylizer.loudness = timeline, self._loudness
         return stylizer
 
 
@@ -122,13 +123,8 @@ def compress_mask(levels: np.ndarray) -> bytes:
     return zstd.compress(pickle.dumps(levels), 1)
 
 
-def list_setting_fields(stylizer: Stylizer) -> list[Mapping[str, Any]]:
-    """Return the initial settings and each keyframe's changes, as fields of `RenderSettings`."""
-    return [vars(stylizer.timeline.final_settings), *(keyframe.changes for keyframe in stylizer.timeline.schedule)]
-
-
 def list_video_masks(stylizer: Stylizer) -> list[VideoMask]:
-    masks = dict.fromkeys(fields.get("mask") for fields in list_setting_fields(stylizer))
+    masks = dict.fromkeys(fields.get("mask") for fields in stylizer.timeline.list_setting_fields())
     return [mask for mask in masks if isinstance(mask, VideoMask)]
 
 

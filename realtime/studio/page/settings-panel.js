@@ -42,6 +42,7 @@ export class SettingsPanel {
     setText(getElement("extra-styles"), `Also in use: ${extraStyles.join(", ")}`);
     getElement("has-person-alpha").checked = settings.person_alpha !== null;
     getElement("person-alpha-row").hidden = settings.person_alpha === null;
+    getElement("react-band-row").hidden = getElement("react-floor-row").hidden = settings.react === null;
   }
 
   #showRanges = skipRepeats((ranges) => {
