@@ -52,6 +52,7 @@ def add_control_routes(app: web.Application, controller: LiveController) -> None
 @contextmanager
 def serve_application(app: web.Application, listener: socket.socket) -> Iterator[asyncio.AbstractEventLoop]:
     """Serve on a new thread until the block ends, and yield that thread's event loop."""
+    _end_requests_at_shutdown(app)
     app.middlewares.append(_convert_errors)
     app.on_response_prepare.append(_add_security_headers)
     # Windows' default loop would replace the signal wakeup descriptor, which the shutdown watchdog reads.
@@ -84,6 +85,28 @@ def serve_control(controller: LiveController, listener: socket.socket) -> Iterat
     add_control_routes(app, controller)
     with serve_application(app, listener), register_instance("live", listener.getsockname()[1], tokens.control):
         yield
+
+
+def _end_requests_at_shutdown(app: web.Application) -> None:
+    """aiohttp's own wait raises `InvalidStateError` for a request that ends just as its timeout expires."""
+    tasks: set[asyncio.Task] = set()
+
+    @web.middleware
+    async def track_request(request: web.Request, handler: Handler) -> web.StreamResponse:
+        if task := asyncio.current_task():  # which also sends the response
+            tasks.add(task)
+            task.add_done_callback(tasks.discard)
+        return await handler(request)
+
+    async def end_requests(app: web.Application) -> None:
+        if tasks:
+            await asyncio.wait(tasks, timeout=SHUTDOWN_TIMEOUT_SECONDS)
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+
+    app.middlewares.append(track_request)
+    app.on_shutdown.append(end_requests)
 
 
 @web.middleware

@@ -4,6 +4,8 @@ import asyncio
 import json
 import signal
 import socket
+import threading
+import time
 from contextlib import closing
 from http.client import HTTPConnection
 from pathlib import Path
@@ -17,7 +19,7 @@ from helpers import assert_rejected
 from brushcam.core.directories import get_data_directory
 from brushcam.live.access import AccessTokens
 from brushcam.live.control_commands import COMMANDS
-from brushcam.live.control_server import open_listener, serve_application, serve_control
+from brushcam.live.control_server import SHUTDOWN_TIMEOUT_SECONDS, open_listener, serve_application, serve_control
 from brushcam.live.controller import LiveController
 from brushcam.live.instances import find_instance, register_instance
 
@@ -182,3 +184,47 @@ def test_server_keeps_the_signal_wakeup_descriptor(monkeypatch):
 def test_manual_lists_every_command():
     manual = (Path(__file__).parents[2] / "docs" / "control.md").read_text(encoding="utf-8")
     assert [name for name in COMMANDS if f"`{name}" not in manual] == []
+
+
+def test_request_that_ends_as_the_shutdown_timeout_expires_logs_no_error(caplog):
+    has_started, is_stopping = threading.Event(), asyncio.Event()
+
+    async def handle_request(request):
+        has_started.set()
+        await is_stopping.wait()
+        # A busy machine: this timer and the timeout both expire before the loop runs again.
+        asyncio.get_running_loop().call_later(SHUTDOWN_TIMEOUT_SECONDS / 4, time.sleep, SHUTDOWN_TIMEOUT_SECONDS)
+        await asyncio.sleep(SHUTDOWN_TIMEOUT_SECONDS / 2)
+        return web.Response()
+
+    async def report_stopping(app):
+        is_stopping.set()
+
+    app = web.Application()
+    app.router.add_get("/", handle_request)
+    app.on_shutdown.append(report_stopping)
+    with open_listener(0) as listener, closing(HTTPConnection(*listener.getsockname())) as connection:
+        with serve_application(app, listener):
+            connection.request("GET", "/")
+            assert has_started.wait(60)
+        assert [record.exc_info for record in caplog.records] == []
+        assert connection.getresponse().status == 200
+
+
+def test_request_that_never_ends_is_cancelled_at_shutdown(caplog):
+    has_started, has_ended = threading.Event(), threading.Event()
+
+    async def handle_request(request):
+        has_started.set()
+        try:
+            await asyncio.Event().wait()
+        finally:
+            has_ended.set()
+
+    app = web.Application()
+    app.router.add_get("/", handle_request)
+    with open_listener(0) as listener, closing(HTTPConnection(*listener.getsockname())) as connection:
+        with serve_application(app, listener):
+            connection.request("GET", "/")
+            assert has_started.wait(60)
+        assert has_ended.is_set() and not caplog.records
