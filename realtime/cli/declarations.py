@@ -17,7 +17,7 @@ path_option = partial(click.option, type=PATH)
 # In the order that they are printed, after every option that is in none of them.
 _SECTIONS = {
     "Style": "--style --weights --strength --texture --preserve-color --match-color --preset --save-preset",
-    "Masks": "--mask --person-alpha --segmenter",
+    "Masks": "--mask --person-alpha --segmenter --matte",
     "Changes over time": "--at --timeline --fade --cycle --bpm --first-beat",
     "Sound": "--react --react-band --react-floor --mic --mic-delay --no-audio",
     "Parallel rendering": "--workers --cluster",

@@ -1,7 +1,7 @@
 """`brushcam video` and `brushcam image`."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from functools import partial
 from pathlib import Path
@@ -21,11 +21,11 @@ from brushcam.cli.declarations import GroupedCommand, combine_options, flag_opti
 from brushcam.cli.interrupts import interrupt_token
 from brushcam.cli.options import create_choice, frame_time_option, overwrite_option, stylizer_options, time_option
 from brushcam.cli.timeline import parse_cycle_option, timeline_options
-from brushcam.core.errors import BrushcamError, sanitize_text
+from brushcam.core.errors import BrushcamError, InvalidArgumentError, sanitize_text
 from brushcam.core.files import PIPE, get_standard_descriptor
 from brushcam.engine.stylizer import Stylizer, TimelineSource
 from brushcam.media.formats import DEFAULT_QUALITY, MAX_QUALITY, VIDEO_SUFFIXES, WRITABLE_SUFFIXES, Codec
-from brushcam.media.images.files import IMAGE_SUFFIXES
+from brushcam.media.images.files import DEFAULT_IMAGE_QUALITY, IMAGE_SUFFIXES
 from brushcam.pipeline.batch.planning import choose_video_suffix, plan_jobs
 from brushcam.pipeline.batch.runner import JobResult, run_batch
 from brushcam.pipeline.checkpoint.fingerprint import describe_render
@@ -33,18 +33,36 @@ from brushcam.pipeline.cycle import check_cycle
 from brushcam.pipeline.distributed.selection import MAX_WORKERS, check_worker_options, open_worker_pool
 from brushcam.pipeline.image import stylize_image
 from brushcam.pipeline.job import RenderJob
+from brushcam.pipeline.matte import check_matte, render_matte
+from brushcam.pipeline.output_size import OutputSize, check_output_size
 from brushcam.pipeline.preview import number_output
 from brushcam.pipeline.progress import BatchProgress, VideoProgress
+from brushcam.pipeline.request import VideoRequest
 from brushcam.pipeline.video import stylize_video
 
 type ShowProgress = Callable[[RenderJob, VideoProgress | None], None]
 
+
+def _parse_output_size(text: str) -> OutputSize | None:
+    try:
+        return check_output_size(text)
+    except InvalidArgumentError as error:
+        raise ValueError(str(error)) from None
+
+
+_quality_option = partial(click.option, "--quality", type=click.IntRange(0, MAX_QUALITY))
 _file_options = combine_options(
     click.argument("inputs", nargs=-1, required=True, metavar="IN..."),
     click.option("-o", "--output", metavar="OUT", help="A file, or a directory. By default NAME-STYLE beside IN."),
     overwrite_option,
     flag_option("--resume", help="Skip finished outputs, and continue interrupted videos."),
     flag_option("--mirror", help="Flip the result horizontally."),
+    click.option(
+        "--output-size",
+        type=_parse_output_size,
+        metavar="EDGE|WxH",
+        help="Resize to this short edge, or to fit in WxH.",
+    ),
     click.option("--fps", type=float, help="The frame rate of an image sequence. By default 24."),
     timeline_options,
 )
@@ -57,8 +75,9 @@ _file_options = combine_options(
     "--cycle", type=parse_cycle_option, metavar="cuts|TIME", help="Step through the -s styles at cuts or intervals."
 )
 @flag_option("--compare", help="Write the source and the result side by side.")
+@click.option("--matte", metavar="FILE", help="Also write the person mask, as a gray video or an image sequence.")
 @click.option("--codec", type=create_choice(Codec), help="By default H.264, or one that keeps ProRes or alpha.")
-@click.option("--quality", type=click.IntRange(0, MAX_QUALITY), default=DEFAULT_QUALITY, help="Higher is better.")
+@_quality_option(default=DEFAULT_QUALITY, help="Higher is better.")
 @time_option("--start", default="0", help="Any TIME is seconds, MM:SS, frames (38f), timecode or beats (16b).")
 @time_option("--duration", help="How much of the input to stylize.")
 @flag_option("--keep-location", help="Also copy GPS subtitles, location tags and all attachments.")
@@ -98,7 +117,17 @@ def video(
     choose_suffix = partial(choose_video_suffix, codec=options["codec"])
     jobs = plan_jobs(inputs, output, stylizer.style.name, VIDEO_SUFFIXES, choose_suffix, resume)
     describe_source = partial(describe_render, stylizer=stylizer, options=options)
-    run_jobs = partial(run_batch, jobs, describe_source=describe_source, resume=resume, overwrite=options["overwrite"])
+    if options["matte"] is not None and len(jobs) > 1:
+        raise click.UsageError(f"--matte names one file, so it takes one input, not {len(jobs)}")
+
+    def run_jobs(render_job: Callable[[RenderJob], dict[str, Any]], worker_count: int = 0) -> Generator[JobResult]:
+        batch_options = {"resume": resume, "overwrite": options["overwrite"], "worker_count": worker_count}
+        with closing(run_batch(jobs, render_job, describe_source, **batch_options)) as results:
+            for result in results:
+                if result.is_skipped:
+                    _complete_matte(result.job, stylizer, options)
+                yield result
+
     if not (workers or cluster):
         results = run_jobs(lambda job: _render_with_progress_bar(job, stylizer, options))
         return _report_jobs(results, len(jobs), as_json)
@@ -117,6 +146,8 @@ def video(
 @_file_options
 @stylizer_options("steady")
 @frame_time_option
+@_quality_option(default=DEFAULT_IMAGE_QUALITY, help="Of JPEG, WebP and AVIF. Higher is better.")
+@flag_option("--keep-location", help="Also copy the GPS tags.")
 @json_option
 def image(inputs: tuple[str, ...], output: str | None, settings: dict[str, Any], as_json: bool, **options: Any) -> int:
     """Stylize images, or with --time one frame of each video. IN is a file or a directory."""
@@ -140,6 +171,13 @@ def image(inputs: tuple[str, ...], output: str | None, settings: dict[str, Any],
     describe_source = partial(describe_render, stylizer=stylizer, options=options)
     results = run_batch(jobs, render_job, describe_source, resume=resume, overwrite=options["overwrite"])
     return _report_jobs(results, len(jobs), as_json)
+
+
+def _complete_matte(job: RenderJob, stylizer: Stylizer, options: dict[str, Any]) -> None:
+    """An output that is already done may still lack its matte."""
+    fields = {name: value for name, value in options.items() if name not in ("bpm", "first_beat")}
+    check_matte(request := VideoRequest(job.source, job.output, **fields), stylizer)
+    render_matte(request, stylizer, interrupt_token)
 
 
 def _report_jobs(

@@ -4,6 +4,7 @@ import datetime
 import re
 from dataclasses import dataclass, replace
 from fractions import Fraction
+from math import floor
 from typing import Any, Self
 
 from brushcam.core.clock import MAX_SECONDS, parse_seconds
@@ -99,6 +100,12 @@ class TimeGrid:
             limits = f"from {min_seconds:g} to {MAX_SECONDS:g} seconds"
             raise InvalidArgumentError(f"{name} must be {limits}, and {time} is {float(seconds):g}", name)
         return seconds
+
+    def round_to_frame(self, seconds: Fraction) -> Fraction:
+        """Return the time of the nearest frame, and the later of two."""
+        assert self.frame_rate
+        index = floor((seconds - self.first_frame_seconds) * self.frame_rate + Fraction(1, 2))
+        return self.first_frame_seconds + max(0, index) / self.frame_rate
 
     def _count_frames(self, name: str, timecode: Timecode) -> int:
         """The source decides whether labels are dropped, since editors type colons for both kinds."""

@@ -10,7 +10,7 @@ import numpy as np
 from av.rational import AVRational
 
 from brushcam.core.frame import Frame, FramePosition
-from brushcam.core.times import Time, TimeGrid
+from brushcam.core.times import Time, TimeGrid, is_beat_count
 
 MIN_GAP = Fraction(1, 1000)  # seconds; the finest resolution that every container supports
 MIN_DURATION_SECONDS = 1e-6
@@ -40,9 +40,18 @@ def to_fraction(value: AVRational | Fraction) -> Fraction:
 
 
 def convert_range(grid: TimeGrid, start: Time, duration: Time | None) -> tuple[float, float | None]:
-    """Return `start` and `duration` in seconds. Raises `InvalidArgumentError`."""
-    seconds = None if duration is None else float(grid.convert_duration("duration", duration, MIN_DURATION_SECONDS))
-    return float(grid.convert_position("start", start)), seconds
+    """Return `start` and `duration` in seconds. Raises `InvalidArgumentError`.
+
+    A boundary in beats moves to its nearest frame, so that a range begins where a keyframe on that beat does.
+    """
+    exact_start = grid.convert_position("start", start)
+    first = grid.round_to_frame(exact_start) if is_beat_count(start) else exact_start
+    if duration is None:
+        return float(first), None
+    seconds = grid.convert_duration("duration", duration, MIN_DURATION_SECONDS)
+    if is_beat_count(duration):
+        seconds = max(2 * MIN_GAP, grid.round_to_frame(exact_start + seconds) - first)
+    return float(first), float(seconds)
 
 
 class OutputTimeline:

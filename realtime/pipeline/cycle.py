@@ -13,6 +13,7 @@ from brushcam.core.times import Time, TimeGrid, check_time, is_beat_count, parse
 from brushcam.imaging.cuts import CutDetector
 from brushcam.media.sequence_reader import open_video
 from brushcam.media.timeline import MIN_GAP
+from brushcam.pipeline.output_size import OutputSize, resize_frame
 from brushcam.styles.timeline import DEFAULT_FADE_SECONDS, StyleTimeline, get_frame_interval, snap_time
 
 type Cycle = Literal["cuts"] | Time
@@ -98,14 +99,16 @@ class StyleScheduler:
         self._timeline.discard_before(timestamp)
 
 
-def find_cuts_before(source: PathLike, start: float, fps: float | None, token: CancellationToken) -> list[float]:
+def find_cuts_before(
+    source: PathLike, start: float, fps: float | None, output_size: OutputSize | None, token: CancellationToken
+) -> list[float]:
     """Return the timestamps of the cuts up to the frame that is shown at `start`. They decide that frame's style."""
     detector = CutDetector()
     cuts = []
     with open_video(source, fps=fps) as reader:
         for frame in takewhile(lambda frame: frame.timestamp <= start + MIN_GAP, reader.read_frames()):
             token.raise_if_cancelled()
-            if detector.detect_cut(frame.image, float(frame.timestamp)):
+            if detector.detect_cut(resize_frame(frame, output_size).image, float(frame.timestamp)):
                 cuts.append(float(frame.timestamp))
     return cuts
 

@@ -9,12 +9,14 @@ from brushcam.core.errors import InvalidArgumentError
 from brushcam.core.files import PathLike, check_output
 from brushcam.core.frame import Frame
 from brushcam.core.times import Time, check_time
-from brushcam.core.validation import check_boolean, check_path
+from brushcam.core.validation import check_boolean, check_number, check_path
 from brushcam.engine.stylizer import Stylizer, StylizerOptions, TimelineSource
-from brushcam.media.formats import VIDEO_SUFFIXES
-from brushcam.media.images.files import check_image_format, read_image_with_alpha, write_image
+from brushcam.media.formats import MAX_QUALITY, VIDEO_SUFFIXES
+from brushcam.media.images.files import DEFAULT_IMAGE_QUALITY, check_image_format, read_image_with_metadata, write_image
+from brushcam.media.images.metadata import NO_METADATA, ImageMetadata
 from brushcam.media.sequence_pattern import expand_pattern
 from brushcam.media.sequence_reader import open_video
+from brushcam.pipeline.output_size import OutputSize, check_output_size, resize_frame
 from brushcam.pipeline.preview import locate_time, read_frame_at
 from brushcam.pipeline.sound import attach_soundtrack
 from brushcam.pipeline.style_argument import resolve_stylizer
@@ -37,13 +39,19 @@ def stylize_image(
     bpm: float | None = None,
     first_beat: Time | None = None,
     mirror: bool = False,
+    output_size: OutputSize | str | None = None,
+    quality: int = DEFAULT_IMAGE_QUALITY,
+    keep_location: bool = False,
     **options: Unpack[StylizerOptions],
 ) -> None:
-    """Stylize the image file `source` into `output`, keeping its size and alpha channel. For arrays, use `Stylizer`.
+    """Stylize the image file `source` into `output`, keeping its alpha channel. For arrays, use `Stylizer`.
 
-    With `time`, in seconds, `source` is a video, and its frame at that time gets the settings that `timeline` and
-    `fade` give it in `stylize_video`. `fps` is the frame rate if it is an image sequence. `mirror` flips the result
-    horizontally.
+    Its date, camera, author, copyright and dpi are kept, and with `keep_location` its GPS tags. `output_size` is a
+    short edge, or a (width, height) to fit in. `quality`, in 0..100, is for JPEG, WebP and AVIF. `mirror` flips the
+    result horizontally.
+
+    With `time`, `source` is a video, and its frame at that time gets the settings that `timeline`, `fade`, `bpm` and
+    `first_beat` give it in `stylize_video`. `fps` is the frame rate if it is an image sequence.
 
     `style` is a `Stylizer`, or the style of a new one that `options` configure. Raises `BrushcamError` for an invalid
     argument, an unreadable input, a failed write, or an existing `output` without `overwrite`.
@@ -52,6 +60,9 @@ def stylize_image(
     check_path("output", output)
     overwrite = check_boolean("overwrite", overwrite)
     mirror = check_boolean("mirror", mirror)
+    keep_location = check_boolean("keep_location", keep_location)
+    quality = round(check_number("quality", quality, 0, MAX_QUALITY))
+    output_size = check_output_size(output_size)
     if time is not None:
         time = check_time("time", time)
     elif fps is not None:
@@ -67,15 +78,21 @@ def stylize_image(
             f"{source_path} is a video: give time, in seconds, to stylize one of its frames", "time"
         )
     if time is None:
-        frame = Frame.from_array(read_image_with_alpha(source_path))
+        frame, metadata = _read_still_frame(source_path, keep_location)
     else:
         seconds, grid = locate_time(source_path, time, fps, stylizer.timeline.grid)
         stylizer.timeline.set_grid(grid)
-        frame = read_frame_at(source_path, seconds, fps)
+        frame, metadata = read_frame_at(source_path, seconds, fps), NO_METADATA
     check_image_format(output_path, transparent=frame.alpha is not None)
+    frame = resize_frame(frame, output_size, is_video=time is not None)
     with ExitStack() as stack:
         if time is not None and stylizer.timeline.get_frame_settings(frame).react:
-            reader = stack.enter_context(open_video(source_path, float(frame.timestamp), _SOUND_SECONDS, fps))
+            stack.enter_context(reader := open_video(source_path, float(frame.timestamp), _SOUND_SECONDS, fps))
             stack.enter_context(attach_soundtrack(stylizer, reader, CancellationToken()))
         frame = stylizer.submit_frame(frame, is_still=time is None)().frame  # frees the source before encoding
-    write_image(output_path, (frame.mirror() if mirror else frame).to_array(), overwrite)
+    write_image(output_path, (frame.mirror() if mirror else frame).to_array(), overwrite, quality, metadata)
+
+
+def _read_still_frame(path: Path, keep_location: bool) -> tuple[Frame, ImageMetadata]:
+    pixels, metadata = read_image_with_metadata(path, keep_location)
+    return Frame.from_array(pixels), metadata

@@ -26,6 +26,7 @@ from brushcam.core.files import (
     reserve_partial_path,
     sync_directory,
 )
+from brushcam.core.frame import Size
 from brushcam.engine.stylizer import Stylizer
 from brushcam.media.encode.journaled_writer import JournaledWriter
 from brushcam.media.encode.sequence_journal import SequenceJournal
@@ -37,6 +38,7 @@ from brushcam.media.sequence_pattern import SequencePattern, parse_pattern
 from brushcam.media.sequence_reader import SequenceReader
 from brushcam.pipeline.checkpoint.directory import Checkpoint, Position, has_checkpoint
 from brushcam.pipeline.checkpoint.fingerprint import hash_contents
+from brushcam.pipeline.output_size import compute_output_size
 from brushcam.pipeline.request import VideoRequest
 
 _FLUSH_TIMEOUT_SECONDS = 0.7
@@ -62,6 +64,11 @@ class Render:
     @property
     def position(self) -> Position:
         return self.checkpoint.position if self.checkpoint else Position()
+
+    @property
+    def frame_size(self) -> Size:
+        """Of the stylized frames. Raises `BrushcamError` if it is too large."""
+        return compute_output_size(self.reader.size, self.request.output_size)
 
     def create_position(self, frame_count: int, timestamp: Fraction, state: bytes, cuts: Iterable[float]) -> Position:
         """`cuts` may include those of later frames."""
@@ -161,6 +168,7 @@ def _open_sequence(render: Render, pattern: SequencePattern) -> AbstractContextM
         input_files=render.inputs,
         frame_count=render.position.frame_count,
         journal=journal,
+        copies_tracks=render.request.copies_tracks,
     )
     if has_checkpoint(pattern.path):
         writer.remove_partial_files(render.inputs)
@@ -244,17 +252,18 @@ def _recover_frames(writer: JournaledWriter, result_path: Path, partial_path: Pa
 def _create_writer[T: VideoWriter](
     writer_type: type[T], path: Path | None, render: Render, encoder_name: str | None = None
 ) -> T:
-    request, reader = render.request, render.reader
+    request, reader, (width, height) = render.request, render.reader, render.frame_size
     return writer_type(
         path,
         "standard output" if request.output == PIPE else str(Path(request.output)),
-        (reader.size[0] * (2 if request.compare else 1), reader.size[1]),
+        (width * (2 if request.compare else 1), height),
         reader.frame_rate,
         codec=request.codec,
         quality=request.quality,
         source=reader,
         keep_location=request.keep_location,
         encoder_name=encoder_name,
+        copies_tracks=request.copies_tracks,
     )
 
 

@@ -12,6 +12,7 @@ from brushcam.engine.stylizer import Stylizer
 from brushcam.media.formats import CONTAINERS, Codec
 from brushcam.media.sequence_pattern import parse_pattern
 from brushcam.pipeline.cycle import Cycle
+from brushcam.pipeline.output_size import OutputSize
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,14 @@ class VideoRequest:
     fade: Time | None
     compare: bool
     mirror: bool
+    output_size: OutputSize | None
+    matte: PathLike | None
+    copies_tracks: bool = True  # the audio and the subtitles
+
+    @property
+    def has_file_source(self) -> bool:
+        path = get_local_path(self.source)
+        return bool(path and (path.is_file() or parse_pattern(path)))
 
     def list_inputs(self, stylizer: Stylizer) -> list[Path | int | None]:
         """Return the files that must not be replaced."""
@@ -38,8 +47,7 @@ class VideoRequest:
 
     def get_unsupported_reason(self) -> str | None:
         """Return the input or output that does not support checkpoints, as a noun phrase, or None."""
-        source_path = get_local_path(self.source)
-        if not (source_path and (source_path.is_file() or parse_pattern(source_path))):
+        if not self.has_file_source:
             return "input from a pipe or a URL"
         if self.output == PIPE:
             return "standard output"

@@ -12,6 +12,7 @@ from brushcam.engine.state import StreamState
 from brushcam.media.protocols import Chunk, MediaSink
 from brushcam.pipeline.checkpoint.directory import Position
 from brushcam.pipeline.cycle import StyleScheduler
+from brushcam.pipeline.output_size import resize_frame
 from brushcam.pipeline.outputs import Render, Writer
 from brushcam.pipeline.progress import ProgressSink
 from brushcam.pipeline.runner import FrameLoop
@@ -50,7 +51,7 @@ class _ResumableStream:
             reader.skip_to(position.timestamp, position.is_source_regular)
         try:
             with closing(reader.read_chunks()) as chunks:
-                for chunk in chunks:
+                for chunk in map(self._resize_chunk, chunks):
                     if not (is_skipping and chunk.frame):
                         yield chunk
                         continue
@@ -79,6 +80,9 @@ class _ResumableStream:
 
     def close(self) -> None:
         self._render.save_end(self._writer, self._create_position(b""))
+
+    def _resize_chunk(self, chunk: Chunk) -> Chunk:
+        return replace(chunk, frame=chunk.frame and resize_frame(chunk.frame, self._render.request.output_size))
 
     def _create_position(self, state: bytes) -> Position:
         return self._render.create_position(self._frame_count, self._timestamp, state, self._scheduler.cuts)

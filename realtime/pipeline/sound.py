@@ -13,8 +13,8 @@ from brushcam.pipeline.outputs import Reader
 def attach_soundtrack(stylizer: Stylizer, reader: Reader, token: CancellationToken) -> Iterator[None]:
     """If any of its settings reacts, measure the sound up to the end of the range. Raises `BrushcamError`."""
     previous_loudness = stylizer.loudness
-    if any(fields.get("react") for fields in stylizer.timeline.list_setting_fields()):
-        stylizer.loudness = measure_soundtrack(reader, token)
+    is_reacting = any(fields.get("react") for fields in stylizer.timeline.list_setting_fields())
+    stylizer.loudness = measure_soundtrack(reader, token) if is_reacting else None
     try:
         yield
     finally:

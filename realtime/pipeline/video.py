@@ -16,13 +16,15 @@ from brushcam.media.decode.excerpts import PacketIndex
 from brushcam.media.formats import DEFAULT_QUALITY, MAX_QUALITY, Codec
 from brushcam.media.sequence_pattern import parse_pattern
 from brushcam.media.sequence_reader import open_video
-from brushcam.media.timeline import MIN_DURATION_SECONDS
+from brushcam.media.timeline import MIN_DURATION_SECONDS, convert_range
 from brushcam.pipeline.checkpoint.directory import has_checkpoint, open_checkpoint
 from brushcam.pipeline.checkpoint.fingerprint import describe_render
 from brushcam.pipeline.cycle import CUTS, Cycle, check_cycle, check_rereadable, find_cuts_before, parse_cycle
 from brushcam.pipeline.distributed.driver import can_use_workers, render_segments
 from brushcam.pipeline.distributed.pool import WorkerPool
 from brushcam.pipeline.distributed.selection import check_worker_options, open_worker_pool
+from brushcam.pipeline.matte import check_matte, render_matte
+from brushcam.pipeline.output_size import OutputSize, check_output_size, compute_output_size
 from brushcam.pipeline.outputs import Render, check_video_output, open_output, prepare_resume
 from brushcam.pipeline.progress import ProgressSink, VideoProgress
 from brushcam.pipeline.request import VideoRequest
@@ -55,6 +57,8 @@ def stylize_video(
     first_beat: Time | None = None,
     compare: bool = False,
     mirror: bool = False,
+    output_size: OutputSize | str | None = None,
+    matte: PathLike | None = None,
     workers: int | WorkerPool | None = None,
     cluster: str | None = None,
     progress: Callable[[VideoProgress], object] | None = None,
@@ -72,7 +76,8 @@ def stylize_video(
 
     `timeline` is as `Stylizer.set_timeline` takes it. `cycle` is "cuts" or a time, and steps through a list of styles
     instead of blending them. `fade` is the time that their changes take. `compare` adds the source on the left.
-    `mirror` flips the result horizontally.
+    `mirror` flips the result horizontally. `output_size` is a short edge, or a (width, height) to fit in. `matte` is a
+    second output, for the person mask of each frame.
 
     `source` and `output` may be numbered image sequences, such as `frames/%04d.png`. `fps` is the frame rate of a
     sequence `source`, 24 by default. The finished files of a sequence `output` are kept under their own names.
@@ -87,6 +92,8 @@ def stylize_video(
     """
     check_path("source", source)
     check_path("output", output)
+    if matte is not None:
+        check_path("matte", matte)
     request = VideoRequest(
         source,
         output,
@@ -102,6 +109,8 @@ def stylize_video(
         None if fade is None else check_time("fade", fade),
         check_boolean("compare", compare),
         check_boolean("mirror", mirror),
+        check_output_size(output_size),
+        matte,
     )
     if not (progress is None or callable(progress)):
         raise InvalidArgumentError(f"progress must be a function, not {progress!r:.60}", "progress")
@@ -112,6 +121,7 @@ def stylize_video(
     stylizer = resolve_stylizer(style, options, timeline, request.fade, bpm, first_beat)
     # If both exist, the checkpoint is reported first: the advice for the output, overwrite=True, would discard it.
     check_video_output(request, stylizer, may_exist=has_checkpoint(Path(output)))
+    check_matte(request, stylizer)
     check_cycle(stylizer.timeline, request.cycle, request.fade)
     if cycle == CUTS and request.start:
         check_rereadable(source)
@@ -125,6 +135,7 @@ def stylize_video(
         stack.enter_context(reader)
         stylizer.timeline.set_grid(reader.grid)
         check_cycle(stylizer.timeline, request.cycle, request.fade)
+        compute_output_size(reader.size, request.output_size)  # before any file is created
         _report_late_keyframes(stylizer, reader.name, reader.source_seconds)
         checkpoint, inputs = None, request.list_inputs(stylizer)
         if not (reason := request.get_unsupported_reason()):
@@ -134,16 +145,19 @@ def stylize_video(
             logger.info("%s starts from its first frame, as %s has no checkpoints", output, reason)
         render = Render(request, stylizer, reader, checkpoint, inputs, token)
         is_finished = prepare_resume(render)
+        if not is_finished:
+            check_video_output(request, stylizer, may_exist=False)
+            stack.enter_context(attach_soundtrack(stylizer, reader, token))
+        render_matte(request, stylizer, token)
         progress_sink = ProgressSink(progress, reader.expected_seconds, resumed_frame_count=render.position.frame_count)
         if is_finished:
             return progress_sink.close()
-        check_video_output(request, stylizer, may_exist=False)
-        stack.enter_context(attach_soundtrack(stylizer, reader, token))
         cuts = list(render.position.cuts)
         if render.position.frame_count:
             logger.info("%s: resuming after %d frames", output, render.position.frame_count)
         elif cycle == CUTS and request.start:
-            cuts = find_cuts_before(source, float(reader.grid.convert_position("start", request.start)), fps, token)
+            start_seconds, _ = convert_range(reader.grid, request.start, None)
+            cuts = find_cuts_before(source, start_seconds, fps, request.output_size, token)
         if (workers or cluster) and can_use_workers(render):
             pool = stack.enter_context(open_worker_pool(workers, cluster, stylizer))
             with open_output(render, pool.encoder_name) as writer:

@@ -40,6 +40,7 @@ class SequenceWriter:
     The constructor creates the directory. It raises `BrushcamError` if a file that it may write is one of
     `input_files`, or exists and `overwrite` is false. Each file is written atomically. The first
     `frame_count` files are from an interrupted run, and are kept. The others in its `journal` need no `overwrite`.
+    With `copies_tracks`, it warns of the source's other tracks, which it cannot hold.
     """
 
     def __init__(
@@ -51,6 +52,7 @@ class SequenceWriter:
         input_files: Iterable[Path | int | None] = (),
         frame_count: int = 0,
         journal: SequenceJournal | None = None,
+        copies_tracks: bool = True,
     ) -> None:
         check_image_format(pattern.path)
         self._pattern = pattern
@@ -73,8 +75,10 @@ class SequenceWriter:
             pattern.path.parent.mkdir(parents=True, exist_ok=True)
         for path in paths:
             check_output(path, overwrite or path in self._own_paths)
-        if isinstance(source, VideoReader) and (source.container.streams.audio or source.container.streams.subtitles):
-            logger.warning("%s: not copied: an image sequence has no audio or subtitles", source.name)
+        if copies_tracks and isinstance(source, VideoReader):
+            streams = source.container.streams
+            if streams.audio or streams.subtitles:
+                logger.warning("%s: not copied: an image sequence has no audio or subtitles", source.name)
 
     def write(self, chunk: Chunk) -> None:
         if chunk.frame:

@@ -40,7 +40,8 @@ class VideoWriter:
     """The `MediaSink` for `path`, or for Matroska on standard output if that is None. Messages use `name`.
 
     The header is written here, so that an unusable container or encoder raises `BrushcamError` before any frame.
-    `source` supplies the other tracks and the metadata, and decides the default codec and whether alpha is stored.
+    `source` decides the default codec and whether alpha is stored. It supplies the metadata, and with `copies_tracks`
+    the other tracks.
     `encoder_name` is as `VideoEncoder` takes it.
     With `has_pcm_audio`, the packets of `media.pcm` become an audio track, if the container can hold one.
     """
@@ -59,6 +60,7 @@ class VideoWriter:
         keep_location: bool = False,
         encoder_name: str | None = None,
         has_pcm_audio: bool = False,
+        copies_tracks: bool = True,
     ) -> None:
         self._name = name
         self.frame_count = 0
@@ -81,7 +83,7 @@ class VideoWriter:
             self._output = stack.enter_context(av.open(address, "w", container.muxer, options))
             self.encoder = VideoEncoder(self._output, codec, quality, size, frame_rate, live, has_alpha, encoder_name)
             if video_source:
-                self._tracks = add_tracks(self._output, container, video_source, keep_location)
+                self._tracks = add_tracks(self._output, container, video_source, keep_location) if copies_tracks else {}
                 stream = self.encoder.stream
                 if not container.is_animation and (timecode := read_timecode(video_source)):
                     stream.metadata["timecode"] = timecode

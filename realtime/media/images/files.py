@@ -27,9 +27,11 @@ from brushcam.media.decode.tone_mapping import HLG, PQ
 from brushcam.media.formats import MAX_IMAGE_PIXELS, VIDEO_SUFFIXES, WRITABLE_SUFFIXES, check_pixel_count
 from brushcam.media.images.animation import PILLOW_ERRORS, has_several_frames
 from brushcam.media.images.float_images import has_exr_alpha, has_tiff_alpha, read_exr, read_float_tiff
-from brushcam.media.images.png import decode_rgb_png, encode_png, read_chunks
+from brushcam.media.images.metadata import NO_METADATA, ImageMetadata, is_high_bit_depth, read_metadata
+from brushcam.media.images.png import decode_rgb_png, encode_png, insert_png_metadata, read_chunks
 from brushcam.media.integrity.truncation import is_truncated
 
+DEFAULT_IMAGE_QUALITY = 92
 TRANSPARENT_SUFFIXES = (".png", ".webp", ".avif", ".tif", ".tiff")
 IMAGE_SUFFIXES = (*WRITABLE_SUFFIXES, ".heic", ".heif", ".jfif", ".exr")
 # An allowlist, because some of Pillow's other readers run external programs on the file.
@@ -39,7 +41,6 @@ _EXR_SIGNATURE = b"v/1\1"
 _HEIC_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"mif1")
 _FORMAT_ALIASES = {".jpg": "jpeg", ".tif": "tiff"}  # `Image.registered_extensions` would import every plugin
 _DECODER_ERRORS = (*PILLOW_ERRORS, RuntimeError, struct.error, av.FFmpegError)
-_SAVE_OPTIONS = {"quality": 92}
 
 _PILLOW_LIMIT_LOCK = threading.Lock()
 
@@ -75,24 +76,44 @@ def read_image_with_alpha(
 
     A JPEG may be decoded at a reduced size, down to `min_short_edge` pixels.
     """
+    with _open_checked_image(path, max_pixels) as image:
+        if min_short_edge:
+            image.draft(None, (min_short_edge, min_short_edge))
+        return _decode_pixels(path, image)
+
+
+def read_image_with_metadata(path: Path, keep_location: bool) -> tuple[np.ndarray, ImageMetadata]:
+    """Like `read_image_with_alpha`, for an image that is to be written again. It reports a loss of bit depth."""
+    with _open_checked_image(path, MAX_IMAGE_PIXELS) as image:
+        metadata, loses_bits = read_metadata(path, image, keep_location), is_high_bit_depth(path, image)
+        pixels = _decode_pixels(path, image)
+    if loses_bits:
+        logger.warning("%s has over 8 bits per channel, and its output has 8", path)
+    return pixels, metadata
+
+
+@contextmanager
+def _open_checked_image(path: Path, max_pixels: int) -> Iterator[Image.Image]:
     check_input(path)
     errors = wrap_errors(f"cannot read {path}", *_DECODER_ERRORS)
     with errors, _disable_pillow_limit(), _open_image(path, max_pixels) as image:
         check_pixel_count(path, image.width, image.height, max_pixels)
         if has_several_frames(image) or image.info.get("page_count", 1) > 1:
             logger.warning("%s has several frames or pages, and only the first is used", path)
-        if min_short_edge:
-            image.draft(None, (min_short_edge, min_short_edge))
-        data = path.read_bytes() if image.format in ("PNG", "AVIF") else b""
-        primaries, transfer = _read_color_tags(image, data)
-        if is_hdr := transfer in (PQ, HLG):
-            image.info.pop("icc_profile", None)
-        pixels = _decode_hdr_samples(path, image.format, data) if is_hdr else None
-        if image.format == "PNG" and "transparency" not in image.info:
-            pixels = decode_rgb_png(data)
-        if pixels is None or pixels.shape[2:] not in ((3,), (4,)):
-            return convert_to_srgb(to_array(image), primaries, transfer)
-        return _apply_metadata(convert_to_srgb(pixels, primaries, transfer), image.info)
+        yield image
+
+
+def _decode_pixels(path: Path, image: Image.Image) -> np.ndarray:
+    data = path.read_bytes() if image.format in ("PNG", "AVIF") else b""
+    primaries, transfer = _read_color_tags(image, data)
+    if is_hdr := transfer in (PQ, HLG):
+        image.info.pop("icc_profile", None)
+    pixels = _decode_hdr_samples(path, image.format, data) if is_hdr else None
+    if image.format == "PNG" and "transparency" not in image.info:
+        pixels = decode_rgb_png(data)
+    if pixels is None or pixels.shape[2:] not in ((3,), (4,)):
+        return convert_to_srgb(to_array(image), primaries, transfer)
+    return _apply_metadata(convert_to_srgb(pixels, primaries, transfer), image.info)
 
 
 def has_alpha_channel(path: Path) -> bool:
@@ -226,21 +247,33 @@ def check_image_format(path: Path, transparent: bool = False) -> None:
         raise BrushcamError(f"cannot write {path}: the image has transparency, which needs .png, .webp or .avif")
 
 
-def write_image(path: Path, image: np.ndarray, overwrite: bool = False) -> None:
+def write_image(
+    path: Path,
+    image: np.ndarray,
+    overwrite: bool = False,
+    quality: int = DEFAULT_IMAGE_QUALITY,
+    metadata: ImageMetadata = NO_METADATA,
+) -> None:
     """Write HxWx3 or HxWx4 uint8 atomically, in the format of the suffix. Raises `BrushcamError`."""
     check_image_format(path, transparent=image.shape[2] == 4)
     with write_atomically(path, overwrite) as temporary:
         # Through memory, because Pillow's JPEG, TIFF and BMP encoders ignore a short write to a file descriptor.
-        temporary.write_bytes(encode_image(path, image))
+        temporary.write_bytes(encode_image(path, image, quality, metadata))
 
 
-def encode_image(path: Path, image: np.ndarray) -> bytes:
+def encode_image(
+    path: Path, image: np.ndarray, quality: int = DEFAULT_IMAGE_QUALITY, metadata: ImageMetadata = NO_METADATA
+) -> bytes:
     """Return what `write_image` would write."""
     suffix = path.suffix.lower()
     with wrap_errors(f"cannot write {path}", ValueError, RuntimeError):
         if suffix == ".png":
-            return encode_png(image)
-        options = {} if suffix.startswith(".tif") else _SAVE_OPTIONS
+            return insert_png_metadata(encode_png(image), metadata.exif, metadata.dpi)
+        format_name = _FORMAT_ALIASES.get(suffix, suffix[1:])
+        options: dict[str, Any] = {name: value for name, value in vars(metadata).items() if value}
+        options |= {"exif": metadata.load_exif()} if format_name == "tiff" else {"quality": quality}
+        if format_name == "jpeg":
+            options["subsampling"] = "4:4:4"  # or colored strokes bleed into each other
         encoded = io.BytesIO()
-        Image.fromarray(image).save(encoded, _FORMAT_ALIASES.get(suffix, suffix[1:]), **options)
+        Image.fromarray(image).save(encoded, format_name, **options)
         return encoded.getvalue()

@@ -9,6 +9,7 @@ import struct
 import zlib
 from collections.abc import Callable
 from functools import partial
+from math import isclose
 from pathlib import Path
 from typing import NamedTuple
 
@@ -46,7 +47,7 @@ def prepare_spherical_metadata(
     side_data = source.stream.cctx.coded_side_data
     is_mp4 = muxer in ("mp4", "mov")
     is_matroska = muxer in ("matroska", "webm")
-    has_same_layout = size == source.size  # the tags do not describe any other layout
+    has_same_layout = isclose(size[0] / size[1], source.size[0] / source.size[1], rel_tol=0.1)  # or the tags are wrong
     boxes = element = b""
     omitted = []
     if stereo := source.display.stereo_layout:

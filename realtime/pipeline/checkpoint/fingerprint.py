@@ -26,7 +26,7 @@ from brushcam.styles.style import Style, StyleEmbedding
 type Fingerprint = dict[str, str]  # by the name that a message gives each part
 
 _DIGEST_PREFIX = "sha256:"
-_UNCOMPARED_OPTIONS = ("source", "output", "overwrite", "resume")
+_UNCOMPARED_OPTIONS = ("source", "output", "matte", "overwrite", "resume")
 _MAX_HASHED_BYTES = 100_000_000  # of a source that is rendered only in part
 
 

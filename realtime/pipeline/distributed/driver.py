@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Sequence
 from concurrent.futures import Future, wait
 from itertools import chain
-from math import ceil, inf
+from math import ceil, inf, prod
 from typing import Any
 
 import numpy as np
@@ -117,8 +117,9 @@ class _Driver:
             segment_count = self._count_workers() * ceil(remaining_seconds / (self._count_workers() * seconds))
             seconds = max(MIN_SEGMENT_SECONDS, remaining_seconds / segment_count)
         is_intra = not isinstance(writer, JournaledWriter) or writer.encoder.codec in _INTRA_CODECS
-        max_frame_count = _MAX_INTRA_PIXELS / (reader.size[0] * reader.size[1]) if is_intra else inf
-        return SourceSplitter(reader, position, seconds, max_frame_count, self._pool.thread_count)
+        max_frame_count = _MAX_INTRA_PIXELS / prod(self._render.frame_size) if is_intra else inf
+        output_size = self._render.request.output_size
+        return SourceSplitter(reader, position, seconds, max_frame_count, self._pool.thread_count, output_size)
 
     def _wait_for_result(self, future: Future) -> Any:
         """Meanwhile, write the segments that are finished."""

@@ -23,6 +23,7 @@ from brushcam.media.reader import VideoReader
 from brushcam.media.sequence_reader import read_sequence_frame
 from brushcam.media.timeline import FrameTiming
 from brushcam.pipeline.checkpoint.directory import Position
+from brushcam.pipeline.output_size import OutputSize, resize_frame
 from brushcam.pipeline.outputs import Reader
 
 OVERLAP_SECONDS = Fraction(1, 2)
@@ -55,10 +56,12 @@ class Segment:
     next_stream_start: int  # `stop` if no segment follows
     stop: int
     thread_count: int  # of the decoder
+    output_size: OutputSize | None
     name = "a segment"
 
     def read_frames(self, first_index: int) -> Iterator[Frame]:
-        return islice(self.excerpt.read_frames(self.thread_count), first_index, self.stop)
+        frames = islice(self.excerpt.read_frames(self.thread_count), first_index, self.stop)
+        return (resize_frame(frame, self.output_size) for frame in frames)
 
     def read_chunks(self) -> Generator[Chunk]:
         yield from map(Chunk, self.read_frames(self.stream_start))
@@ -80,6 +83,7 @@ class SourceSplitter:
     segment_seconds: float
     max_frame_count: float
     thread_count: int
+    output_size: OutputSize | None = None
 
     def __post_init__(self) -> None:
         self._index = self.reader.packet_index if isinstance(self.reader, VideoReader) else None
@@ -144,7 +148,9 @@ class SourceSplitter:
             overlap_count = sum(timings[stop].timestamp - timing.timestamp <= OVERLAP_SECONDS for timing in timings) - 1
             next_stream_start -= min(max(overlap_count, 1), (stop - self._start) // 2)
         excerpt = self._index.create_excerpt(self._frames) if self._index else SequenceExcerpt(self._frames)
-        segment = Segment(excerpt, self._stream_start, self._start, next_stream_start, stop, self.thread_count)
+        segment = Segment(
+            excerpt, self._stream_start, self._start, next_stream_start, stop, self.thread_count, self.output_size
+        )
         if has_successor:
             self._keep_frames(next_stream_start, stop)
         return SourcePart(packets, segment, timings[segment.stream_start : stop], stop - segment.start)

@@ -41,7 +41,7 @@ class WorkerSetup:
 
     def __init__(self, render: Render, writer: Writer, thread_count: int) -> None:
         stylizer, path = render.stylizer, render.stylizer.model.manifest.path
-        self.request = replace(render.request, source="", output=Path(render.request.output).name)
+        self.request = replace(render.request, source="", matte=None, output=Path(render.request.output).name)
         self.time_offset = render.reader.timeline.start
         self.options = replace(stylizer.runtime_options, threads=thread_count)
         model_name = path.name if path.parent == BUNDLED_DIRECTORY else str(path.resolve())  # which each worker has
