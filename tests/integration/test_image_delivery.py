@@ -17,6 +17,7 @@ from PIL.ExifTags import GPS, IFD, Base
 from pillow_heif import register_heif_opener
 
 from brushcam import stylize_image
+from brushcam.media.images.metadata import ImageMetadata
 from brushcam.pipeline.output_size import compute_output_size
 
 AUTHOR, COPYRIGHT = "Zoë Ångström", "© 2026 Zoë"
@@ -36,7 +37,8 @@ def create_photo(path, image):
     exif[IFD.Exif] |= dict.fromkeys([Base.BodySerialNumber, Base.LensSerialNumber, Base.ImageUniqueID], "SECRET")
     exif[IFD.GPSInfo] = {GPS.GPSLatitudeRef: "N", GPS.GPSLatitude: (47.0, 22.0, 30.0), GPS.GPSMapDatum: "SECRET"}
     register_heif_opener()
-    Image.fromarray(image).save(path, exif=exif if Path(path).suffix == ".tif" else exif.tobytes(), dpi=(300, 300))
+    tags = ImageMetadata(exif.tobytes()).load_exif() if Path(path).suffix == ".tif" else exif.tobytes()
+    Image.fromarray(image).save(path, exif=tags, dpi=(300, 300))
     return path
 
 
