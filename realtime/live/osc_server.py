@@ -12,7 +12,7 @@ from brushcam.live.control_commands import execute_command
 from brushcam.live.controller import LiveController
 from brushcam.live.osc_messages import ADDRESS_PREFIX, OscCommand, parse_datagram
 
-_POLL_SECONDS = 0.02  # waking for each of a fader's messages would take time from the frames
+_POLL_SECONDS = 1 / 30  # waking for each of a fader's messages would take time from the frames
 _MAX_DATAGRAM_BYTES = 65_535
 _MAX_DATAGRAMS_PER_POLL = 1000
 _MAX_PENDING_COMMANDS = 1000

@@ -71,12 +71,13 @@ class LiveSettings:
         if needs_model(values):  # outside the lock, so that a download blocks no other change
             self._stylizer.segmenter.load_model()
         with self._lock:
-            short_edge = SETTINGS["size"].validate_value(changes.pop("size", self._stylizer.size))
-            if all(self.frame_size):
+            short_edge = SETTINGS["size"].validate_value(changes.pop("size", None))
+            if "size" in values and all(self.frame_size):
                 compute_inference_size(self.frame_size, short_edge)  # too large a size would end the stream
             if changes or styles is not None or weights is not None:
                 self._stylizer.fade_to(styles, weights, seconds=seconds, **changes)
-            self._stylizer.size = short_edge
+            if "size" in values:
+                self._stylizer.size = short_edge
             if styles is not None:
                 self._remember_style()
 

@@ -7,8 +7,6 @@ from brushcam.core.errors import InvalidArgumentError
 from brushcam.core.frame import Frame
 from brushcam.styles.settings import RenderSettings, mix_settings
 
-_LEVEL_DIGITS = 2  # so that a steady sound gives constant settings
-
 
 class Loudness(Protocol):
     def get_level(self, band: str, frame: Frame) -> float:
@@ -21,7 +19,7 @@ def apply_loudness(settings: RenderSettings, loudness: Loudness | None, frame: F
         return settings
     if loudness is None:
         raise InvalidArgumentError("these frames have no sound for react to follow", "react")
-    level = round(loudness.get_level(settings.react_band, frame), _LEVEL_DIGITS)
+    level = loudness.get_level(settings.react_band, frame)
     return mix_settings(
         [(_scale_setting(term, settings.react, level), weight) for term, weight in settings.list_terms()]
     )

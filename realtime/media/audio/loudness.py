@@ -19,6 +19,8 @@ _BAND_WEIGHTS = np.column_stack([(low <= _FREQUENCIES) & (high > _FREQUENCIES) f
 _BAND_WEIGHTS = np.asarray(2 * _BAND_WEIGHTS / (len(_WINDOW) * np.square(_WINDOW).sum()), np.float32)
 
 _RELEASE_FACTOR = exp(-STEP_SECONDS / 0.2)
+# Too slow to see. A strength that repeats for a few frames would make a backend open a session for that one value.
+_HOLD_FACTOR = 1 - 1e-5
 _PEAK_DECAY_FACTOR = exp(-STEP_SECONDS / 20)
 _MIN_PEAK = 0.01  # -40 dBFS, so that a quiet room's noise is not amplified to full level
 _MIN_RISE = 0.15  # a weaker sound would delay the beat after it
@@ -44,6 +46,8 @@ class EnvelopeFollower:
             self.level, self.has_fallen = max(target, self.level * _RELEASE_FACTOR), True
         elif target > self.level and (can_flash or not self.has_fallen):
             self.level, self.seconds_since_rise, self.has_fallen = target, 0, False
+        elif self.has_fallen:
+            self.level *= _HOLD_FACTOR
         return self.level
 
 
