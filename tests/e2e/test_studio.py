@@ -293,6 +293,17 @@ def test_image_source_with_masks_presets_and_remote_control(page, studio, portra
     expect(get_button(page, "call")).to_have_count(0)
 
 
+def test_sound_controls_reach_the_command_and_report_a_silent_source(page, studio):
+    expect(page.get_by_label("In silence")).to_be_hidden()
+    page.get_by_label("Follows the loudness").select_option("texture")
+    page.get_by_label("Band").select_option("bass")
+    page.get_by_label("In silence").fill("0.1")
+    expect(page.locator("code")).to_contain_text("--react=texture --react-band=bass --react-floor=0.1")
+    expect(page.get_by_text("the demo has no sound")).to_be_visible()
+    assert invoke_cli("control", "react", "none").returncode == 0
+    expect(page.get_by_label("In silence")).to_be_hidden()
+
+
 def test_tuned_file_can_be_added_and_blended(page):
     page.locator("#add").set_input_files(Path(__file__).parents[1] / "files/version-1.brush")
     expect(page.locator("code")).to_contain_text("--style=version-1")

@@ -119,6 +119,14 @@ def test_timeline_examples_run():
     assert decode_frames("compare.mp4").shape[2] == 2 * decode_frames("clip.mp4").shape[2]
 
 
+@pytest.mark.usefixtures("example_inputs", "cached_segmenter")
+@pytest.mark.parametrize(("page_name", "output"), [("recipes.md", "matte.mov"), ("sound.md", "intro.mp4")])
+def test_music_examples_run(page_name, output, tmp_path):
+    create_clip(tmp_path / "song.mp4", has_audio=True)
+    run_examples(page_name)
+    assert len(decode_frames(output)) == 10
+
+
 def test_onnx_examples_run_without_importing_brushcam():
     # The bundled directory stands in for `brushcam export -o model`, which takes minutes.
     shutil.copytree(resolve_model_directory(DEFAULT_MODEL), "model")

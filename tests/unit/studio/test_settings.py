@@ -123,6 +123,8 @@ def test_saved_settings_cannot_expose_the_whole_raw_source(saved_values, is_kept
         ({"second": "the-kiss", "separate": False, "mask": "person", "person_alpha": 0}, {"person_alpha": None}),
         ({"second": "none", "mask": "person", "person_alpha": 0.1}, {"person_alpha": None}),
         ({"second": "none", "blend": 0.7, "alpha": 0.3}, {"second": None}),
+        ({"react": "strength", "react_floor": 0.1}, {"react_floor": 0.3}),
+        ({"react": "texture", "react_floor": 0.1}, {}),
     ],
 )
 def test_saved_values_cannot_combine_to_expose_the_whole_raw_source(saved_values, reset_values):
