@@ -27,7 +27,7 @@ logger = logging.getLogger(__name__)
 
 
 def check_matte(request: VideoRequest, stylizer: Stylizer) -> None:
-    """Raise `BrushcamError` if `request.matte` cannot be written."""
+    """Raise `BrushcamError` if `request.matte` cannot be written, or its model does not load."""
     if request.matte is None:
         return
     if request.matte == PIPE or Path(request.matte).resolve() == Path(request.output).resolve():
@@ -35,6 +35,7 @@ def check_matte(request: VideoRequest, stylizer: Stylizer) -> None:
     if not request.has_file_source:
         raise InvalidArgumentError("matte reads the input twice, so it cannot be a pipe or a URL", "matte")
     check_video_output(_create_matte_request(request), stylizer, may_exist=request.resume)
+    stylizer.segmenter.load_model()
 
 
 def render_matte(request: VideoRequest, stylizer: Stylizer, token: CancellationToken) -> None:
@@ -46,7 +47,6 @@ def render_matte(request: VideoRequest, stylizer: Stylizer, token: CancellationT
     if request.resume and any(map(Path.is_file, expand_pattern(path))) and not find_mismatch(path, fingerprint):
         return
     check_video_output(request, stylizer, may_exist=False)
-    stylizer.segmenter.load_model()
     range_options = request.start, request.duration, request.fps
     with open_video(request.source, *range_options, not parse_pattern(path), grid=stylizer.timeline.grid) as reader:
         render = Render(request, stylizer, reader, None, request.list_inputs(stylizer), token)

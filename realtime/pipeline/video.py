@@ -137,6 +137,7 @@ def stylize_video(
         check_cycle(stylizer.timeline, request.cycle, request.fade)
         compute_output_size(reader.size, request.output_size)  # before any file is created
         _report_late_keyframes(stylizer, reader.name, reader.source_seconds)
+        stack.enter_context(attach_soundtrack(stylizer, reader, token))
         checkpoint, inputs = None, request.list_inputs(stylizer)
         if not (reason := request.get_unsupported_reason()):
             fingerprint = describe_render(source, stylizer, vars(request))
@@ -147,7 +148,6 @@ def stylize_video(
         is_finished = prepare_resume(render)
         if not is_finished:
             check_video_output(request, stylizer, may_exist=False)
-            stack.enter_context(attach_soundtrack(stylizer, reader, token))
         render_matte(request, stylizer, token)
         progress_sink = ProgressSink(progress, reader.expected_seconds, resumed_frame_count=render.position.frame_count)
         if is_finished:

@@ -137,6 +137,11 @@ def test_matroska_checksum_covers_the_projection(render_video):
     assert tracks[:6] == b"\xbf\x84" + zlib.crc32(tracks[6:]).to_bytes(4, "little")
 
 
+def test_resized_panorama_keeps_its_projection(render_video):
+    source = create_panorama(create_box(b"equi", bytes(20)))
+    assert read_side_data(render_video(source, output_size=50))["spherical"] == read_side_data(source)["spherical"]
+
+
 def test_compare_reports_the_omitted_projection_and_stereo_layout(render_video, caplog):
     output = render_video(create_panorama(create_box(b"equi", bytes(20))), "out.mp4", compare=True)
     assert not {"spherical", "stereo_3d"} & set(read_side_data(output))
