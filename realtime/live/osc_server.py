@@ -12,7 +12,8 @@ from brushcam.live.control_commands import execute_command
 from brushcam.live.controller import LiveController
 from brushcam.live.osc_messages import ADDRESS_PREFIX, OscCommand, parse_datagram
 
-_POLL_SECONDS = 1 / 30  # waking for each of a fader's messages would take time from the frames
+_IDLE_POLL_SECONDS = 0.02
+_BUSY_POLL_SECONDS = 0.05  # after a message; waking for each of a fader's would take time from the frames
 _MAX_DATAGRAM_BYTES = 65_535
 _MAX_DATAGRAMS_PER_POLL = 1000
 _MAX_PENDING_COMMANDS = 1000
@@ -61,8 +62,11 @@ class _Receiver:
     def run_until(self, stop_event: threading.Event) -> None:
         executor, task = ThreadPoolExecutor(1), None
         commands: list[OscCommand] = []
-        while not stop_event.wait(_POLL_SECONDS):
+        poll_seconds = _IDLE_POLL_SECONDS
+        while not stop_event.wait(poll_seconds):
+            poll_seconds = _IDLE_POLL_SECONDS
             for command in self._receive_commands():
+                poll_seconds = _BUSY_POLL_SECONDS
                 append_command(commands, command)
             if commands and (task is None or task.done()):
                 task, commands = executor.submit(self._run_commands, commands), []
