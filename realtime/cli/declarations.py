@@ -17,9 +17,9 @@ path_option = partial(click.option, type=PATH)
 # In the order that they are printed, after every option that is in none of them.
 _SECTIONS = {
     "Style": "--style --weights --strength --texture --preserve-color --match-color --preset --save-preset",
-    "Masks": "--mask --person-alpha --segmenter",
-    "Changes over time": "--at --timeline --fade --cycle",
-    "Sound": "--mic --mic-delay --no-audio",
+    "Masks": "--mask --person-alpha --segmenter --matte",
+    "Changes over time": "--at --timeline --fade --cycle --bpm --first-beat",
+    "Sound": "--react --react-band --react-floor --mic --mic-delay --no-audio",
     "Parallel rendering": "--workers --cluster",
     "Advanced": "--size --steady --model --device --backend --precision --threads --seed --vgg --deit --batch --crop "
     "--rate --schedule --warmup --loss --reader-steps --merge --norm",

@@ -1,7 +1,7 @@
 """`brushcam video` and `brushcam image`."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from functools import partial
 from pathlib import Path
@@ -19,14 +19,13 @@ from brushcam.cli.console import (
 )
 from brushcam.cli.declarations import GroupedCommand, combine_options, flag_option
 from brushcam.cli.interrupts import interrupt_token
-from brushcam.cli.options import create_choice, overwrite_option, stylizer_options, time_option
-from brushcam.cli.timeline import parse_cycle, timeline_options
-from brushcam.core.clock import parse_seconds
-from brushcam.core.errors import BrushcamError, sanitize_text
+from brushcam.cli.options import create_choice, frame_time_option, overwrite_option, stylizer_options, time_option
+from brushcam.cli.timeline import parse_cycle_option, timeline_options
+from brushcam.core.errors import BrushcamError, InvalidArgumentError, sanitize_text
 from brushcam.core.files import PIPE, get_standard_descriptor
 from brushcam.engine.stylizer import Stylizer, TimelineSource
 from brushcam.media.formats import DEFAULT_QUALITY, MAX_QUALITY, VIDEO_SUFFIXES, WRITABLE_SUFFIXES, Codec
-from brushcam.media.images.files import IMAGE_SUFFIXES
+from brushcam.media.images.files import DEFAULT_IMAGE_QUALITY, IMAGE_SUFFIXES
 from brushcam.pipeline.batch.planning import choose_video_suffix, plan_jobs
 from brushcam.pipeline.batch.runner import JobResult, run_batch
 from brushcam.pipeline.checkpoint.fingerprint import describe_render
@@ -34,18 +33,36 @@ from brushcam.pipeline.cycle import check_cycle
 from brushcam.pipeline.distributed.selection import MAX_WORKERS, check_worker_options, open_worker_pool
 from brushcam.pipeline.image import stylize_image
 from brushcam.pipeline.job import RenderJob
+from brushcam.pipeline.matte import check_matte, render_matte
+from brushcam.pipeline.output_size import OutputSize, check_output_size
 from brushcam.pipeline.preview import number_output
 from brushcam.pipeline.progress import BatchProgress, VideoProgress
+from brushcam.pipeline.request import VideoRequest
 from brushcam.pipeline.video import stylize_video
 
 type ShowProgress = Callable[[RenderJob, VideoProgress | None], None]
 
+
+def _parse_output_size(text: str) -> OutputSize | None:
+    try:
+        return check_output_size(text)
+    except InvalidArgumentError as error:
+        raise ValueError(str(error)) from None
+
+
+_quality_option = partial(click.option, "--quality", type=click.IntRange(0, MAX_QUALITY))
 _file_options = combine_options(
     click.argument("inputs", nargs=-1, required=True, metavar="IN..."),
     click.option("-o", "--output", metavar="OUT", help="A file, or a directory. By default NAME-STYLE beside IN."),
     overwrite_option,
     flag_option("--resume", help="Skip finished outputs, and continue interrupted videos."),
     flag_option("--mirror", help="Flip the result horizontally."),
+    click.option(
+        "--output-size",
+        type=_parse_output_size,
+        metavar="EDGE|WxH",
+        help="Resize to this short edge, or to fit in WxH.",
+    ),
     click.option("--fps", type=float, help="The frame rate of an image sequence. By default 24."),
     timeline_options,
 )
@@ -54,12 +71,15 @@ _file_options = combine_options(
 @click.command(cls=GroupedCommand)
 @_file_options
 @stylizer_options()
-@click.option("--cycle", type=parse_cycle, metavar="cuts|TIME", help="Step through the -s styles at cuts or intervals.")
+@click.option(
+    "--cycle", type=parse_cycle_option, metavar="cuts|TIME", help="Step through the -s styles at cuts or intervals."
+)
 @flag_option("--compare", help="Write the source and the result side by side.")
+@click.option("--matte", metavar="FILE", help="Also write the person mask, as a gray video or an image sequence.")
 @click.option("--codec", type=create_choice(Codec), help="By default H.264, or one that keeps ProRes or alpha.")
-@click.option("--quality", type=click.IntRange(0, MAX_QUALITY), default=DEFAULT_QUALITY, help="Higher is better.")
-@click.option("--start", type=parse_seconds, default="0", metavar="TIME", help="Seconds, or MM:SS.")
-@click.option("--duration", type=parse_seconds, metavar="TIME", help="How much of the input to stylize.")
+@_quality_option(default=DEFAULT_QUALITY, help="Higher is better.")
+@time_option("--start", default="0", help="Any TIME is seconds, MM:SS, frames (38f), timecode or beats (16b).")
+@time_option("--duration", help="How much of the input to stylize.")
 @flag_option("--keep-location", help="Also copy GPS subtitles, location tags and all attachments.")
 @click.option(
     "--workers", type=click.IntRange(1, MAX_WORKERS), metavar="N", help="Render in N processes, shared among the GPUs."
@@ -88,16 +108,26 @@ def video(
 
     def create_stylizer(**changes: Any) -> Stylizer:
         stylizer = Stylizer(**settings | changes)
-        stylizer.set_timeline(timeline, options["fade"])
+        stylizer.set_timeline(timeline, options["fade"], options["bpm"], options["first_beat"])
         return stylizer
 
     stylizer = create_stylizer()
-    check_cycle(stylizer.timeline, options["cycle"])  # once, instead of for each file
+    check_cycle(stylizer.timeline, options["cycle"], options["fade"])  # once, instead of for each file
     resume = options["resume"]
     choose_suffix = partial(choose_video_suffix, codec=options["codec"])
     jobs = plan_jobs(inputs, output, stylizer.style.name, VIDEO_SUFFIXES, choose_suffix, resume)
     describe_source = partial(describe_render, stylizer=stylizer, options=options)
-    run_jobs = partial(run_batch, jobs, describe_source=describe_source, resume=resume, overwrite=options["overwrite"])
+    if options["matte"] is not None and len(jobs) > 1:
+        raise click.UsageError(f"--matte names one file, so it takes one input, not {len(jobs)}")
+
+    def run_jobs(render_job: Callable[[RenderJob], dict[str, Any]], worker_count: int = 0) -> Generator[JobResult]:
+        batch_options = {"resume": resume, "overwrite": options["overwrite"], "worker_count": worker_count}
+        with closing(run_batch(jobs, render_job, describe_source, **batch_options)) as results:
+            for result in results:
+                if result.is_skipped:
+                    _complete_matte(result.job, stylizer, options)
+                yield result
+
     if not (workers or cluster):
         results = run_jobs(lambda job: _render_with_progress_bar(job, stylizer, options))
         return _report_jobs(results, len(jobs), as_json)
@@ -115,19 +145,23 @@ def video(
 @click.command(cls=GroupedCommand)
 @_file_options
 @stylizer_options("steady")
-@time_option
+@frame_time_option
+@_quality_option(default=DEFAULT_IMAGE_QUALITY, help="Of JPEG, WebP and AVIF. Higher is better.")
+@flag_option("--keep-location", help="Also copy the GPS tags.")
 @json_option
 def image(inputs: tuple[str, ...], output: str | None, settings: dict[str, Any], as_json: bool, **options: Any) -> int:
     """Stylize images, or with --time one frame of each video. IN is a file or a directory."""
     timeline, fade, resume, time = options.pop("timeline"), options.pop("fade"), options.pop("resume"), options["time"]
     if timeline and time is None:
         raise click.UsageError("--at and --timeline need --time, which selects the frame of a video")
+    if click.get_current_context().params["react"] not in (None, "none") and time is None:  # a preset's is ignored
+        raise click.UsageError("an image has no sound: --react needs --time, which selects the frame of a video")
     stylizer = Stylizer(**settings, steady=0)
-    stylizer.set_timeline(timeline, fade)
+    stylizer.set_timeline(timeline, fade, options["bpm"], options["first_beat"])
     suffixes = IMAGE_SUFFIXES if time is None else VIDEO_SUFFIXES
     jobs = plan_jobs(inputs, output, stylizer.style.name, suffixes, _choose_image_suffix, resume)
     if time is not None:
-        jobs = [number_output(job, time, options["fps"]) for job in jobs]
+        jobs = [number_output(job, time, options["fps"], stylizer.timeline.grid) for job in jobs]
 
     def render_job(job: RenderJob) -> dict[str, Any]:
         stylize_image(job.source, job.output, stylizer, **options)
@@ -137,6 +171,13 @@ def image(inputs: tuple[str, ...], output: str | None, settings: dict[str, Any],
     describe_source = partial(describe_render, stylizer=stylizer, options=options)
     results = run_batch(jobs, render_job, describe_source, resume=resume, overwrite=options["overwrite"])
     return _report_jobs(results, len(jobs), as_json)
+
+
+def _complete_matte(job: RenderJob, stylizer: Stylizer, options: dict[str, Any]) -> None:
+    """An output that is already done may still lack its matte."""
+    fields = {name: value for name, value in options.items() if name not in ("bpm", "first_beat")}
+    check_matte(request := VideoRequest(job.source, job.output, **fields), stylizer)
+    render_matte(request, stylizer, interrupt_token)
 
 
 def _report_jobs(

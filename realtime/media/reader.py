@@ -5,6 +5,7 @@ import re
 from collections import deque
 from collections.abc import Generator, Iterator
 from contextlib import AbstractContextManager, ExitStack, suppress
+from dataclasses import replace
 from fractions import Fraction
 from functools import cached_property
 from itertools import chain
@@ -20,6 +21,8 @@ from av.subtitles.stream import SubtitleStream
 from brushcam.core.errors import BrushcamError, wrap_errors
 from brushcam.core.files import PIPE, PathLike, check_input, get_local_path, get_standard_descriptor
 from brushcam.core.frame import Frame, Size
+from brushcam.core.timecode import Timecode
+from brushcam.core.times import DEFAULT_GRID, Time, TimeGrid
 from brushcam.media.decode.clock_jumps import ClockJumpRemover
 from brushcam.media.decode.decoders import choose_decoder, find_accelerator
 from brushcam.media.decode.display import DisplayConverter, read_geometry
@@ -29,7 +32,7 @@ from brushcam.media.formats import MAX_FRAME_PIXELS, check_pixel_count
 from brushcam.media.images.animation import ANIMATION_DEMUXERS, read_play_count
 from brushcam.media.integrity.damage import DamageDetector
 from brushcam.media.protocols import Chunk
-from brushcam.media.timeline import MIN_GAP, FrameTiming, OutputTimeline, to_fraction
+from brushcam.media.timeline import MIN_GAP, FrameTiming, OutputTimeline, convert_range, to_fraction
 
 MAX_FRAME_RATE = 240
 _STANDARD_INPUT = "standard input"
@@ -43,7 +46,7 @@ _PATTERN_LIKE_PATH = re.compile(r".*[%*?{].*\.(gif|webp|png|avif|jpe?g|bmp|tiff?
 
 
 class VideoReader(AbstractContextManager["VideoReader"]):
-    """The `MediaSource` for a file, a URL or `-`. `start` and `duration` are in seconds.
+    """The `MediaSource` for a file, a URL or `-`. `grid` supplies the tempo for `start` and `duration`.
 
     With `is_preview` it decodes as little as it can before `start`, and may miss that frame and earlier packets.
     Without `can_seek` it decodes everything before `start`, so that `skipped_frame_count` is exact.
@@ -55,13 +58,14 @@ class VideoReader(AbstractContextManager["VideoReader"]):
     def __init__(
         self,
         source: PathLike,
-        start: float = 0,
-        duration: float | None = None,
+        start: Time = 0,
+        duration: Time | None = None,
         *,
         is_preview: bool = False,
         can_seek: bool = True,
         packet_index: PacketIndex | None = None,
         device: str = "cpu",
+        grid: TimeGrid = DEFAULT_GRID,
     ) -> None:
         self.name = _STANDARD_INPUT if source == PIPE else str(source)
         self.path = get_local_path(source)
@@ -76,7 +80,9 @@ class VideoReader(AbstractContextManager["VideoReader"]):
         self._chunk_timestamps: deque[int] = deque()  # of AVI packets whose frames the decoder has not returned
         with ExitStack() as stack:
             self.container = stack.enter_context(self._open_container(source, device))
-            self._open_stream(start, duration)
+            self._open_stream(grid)
+            start, duration = convert_range(self.grid, start, duration)
+            self._select_range(start, duration)
             if can_seek and self.path and self.path.is_file():
                 self._seek_keyframe(0 if is_preview else _SEEK_MARGIN_SECONDS)
             self._decoder_generator: Any = self._decode_chunks()
@@ -112,6 +118,20 @@ class VideoReader(AbstractContextManager["VideoReader"]):
         has_stored_timestamps = not (self._may_jump or self._is_avi)
         return has_stored_timestamps and not (self._has_irregular_timestamps or self._damage.undecodable_count)
 
+    @property
+    def audio_stream(self) -> av.AudioStream | None:
+        """The one that a player would choose. A broadcast may declare one that has no packets, and so no rate."""
+        streams = self.container.streams
+        candidates = [stream for stream in streams.audio if stream.cctx and stream.cctx.rate]
+        best = streams.best("audio")
+        return next((stream for stream in candidates if stream is best), candidates[0] if candidates else None)
+
+    def demux_packets(self, container: InputContainer) -> Iterator[av.Packet]:
+        """`container` is this reader's, or the same source opened again. Its clock's jumps are removed."""
+        stream: Any = container.streams[self.stream.index]
+        packets = container.demux()
+        return ClockJumpRemover(stream, self.frame_rate).shift_packets(packets) if self._may_jump else packets
+
     def skip_to(self, timestamp: Fraction | float, is_regular: bool = False) -> None:
         """Let `read_chunks` omit the frames before the one at `timestamp`, but no packets. Discard any that it yields.
 
@@ -143,7 +163,7 @@ class VideoReader(AbstractContextManager["VideoReader"]):
         except (av.FFmpegError, OSError) as error:
             raise BrushcamError(f"cannot open {self.name}: {error.strerror}") from error
 
-    def _open_stream(self, start: float, duration: float | None) -> None:
+    def _open_stream(self, grid: TimeGrid) -> None:
         container = self.container
         self.stream = stream = self._choose_stream()
         check_pixel_count(self.name, stream.cctx.width, stream.cctx.height, MAX_FRAME_PIXELS)
@@ -157,9 +177,19 @@ class VideoReader(AbstractContextManager["VideoReader"]):
             self.packet_index.attach_decoder(self._decoder, self.display)
         rates = map(to_fraction, (stream.guessed_rate, stream.average_rate))
         self.frame_rate = next((rate for rate in rates if 0 < rate <= MAX_FRAME_RATE), Fraction(30))
-        self._first_timestamp = Fraction(container.start_time or 0, av.time_base)
-        self.timeline = OutputTimeline(self._first_timestamp, self.frame_rate, start, duration)
-        self.timeline.video_start = max(self._first_timestamp, (stream.start_time or 0) * to_fraction(stream.time_base))
+        self.first_timestamp = Fraction(container.start_time or 0, av.time_base)
+        delay = max(Fraction(0), (stream.start_time or 0) * to_fraction(stream.time_base) - self.first_timestamp)
+        self.grid = replace(grid, frame_rate=self.frame_rate, first_frame_seconds=delay, timecode=self._find_timecode())
+
+    def _find_timecode(self) -> Timecode | None:
+        owners: list[Any] = [self.stream, self.container, *self.container.streams.data]
+        tags = (value for owner in owners for key, value in owner.metadata.items() if key.lower() == "timecode")
+        return Timecode.parse_text(next(tags, ""))
+
+    def _select_range(self, start: float, duration: float | None) -> None:
+        container = self.container
+        self.timeline = OutputTimeline(self.first_timestamp, self.frame_rate, start, duration)
+        self.timeline.video_start += self.grid.first_frame_seconds
         self._may_jump = bool(container.format.flags & av.format.Flags.ts_discont.value)
         self._is_avi = container.format.name == "avi"
         declared_seconds = (container.duration or 0) / av.time_base
@@ -227,7 +257,7 @@ class VideoReader(AbstractContextManager["VideoReader"]):
                     self.packet_index.add_frame(item)
                 if timeline.is_before_start(time, duration):
                     self.skipped_frame_count += not timeline.last_timing
-                    self.previous_frame_seconds = time - self._first_timestamp
+                    self.previous_frame_seconds = time - self.first_timestamp
                     continue
                 if not (timing := timeline.select_frame(time, duration)):
                     is_trimmed = True
@@ -256,11 +286,8 @@ class VideoReader(AbstractContextManager["VideoReader"]):
 
     def _decode_packets(self) -> Iterator[av.VideoFrame | av.Packet]:
         """Yield the video's frames, and the packets of the audio and the subtitles."""
-        packets = self.container.demux()
-        if self._may_jump:
-            packets = ClockJumpRemover(self.stream, self.frame_rate).shift_packets(packets)
         try:
-            for packet in packets:
+            for packet in self.demux_packets(self.container):
                 self._damage.add_packet(packet)
                 if packet.stream is self.stream:
                     selected = self._gop_skipper.select_packets(packet) if self._gop_skipper else [packet]
@@ -301,7 +328,7 @@ class VideoReader(AbstractContextManager["VideoReader"]):
             pts = self._pop_chunk_timestamp(item) if self._is_avi else item.pts
             duration = (item.duration or 0) * time_base
             duration = duration if duration > MIN_GAP else 1 / self.frame_rate
-        time = self._track_ends.get(index, self._first_timestamp) if pts is None else pts * time_base
+        time = self._track_ends.get(index, self.first_timestamp) if pts is None else pts * time_base
         self._track_ends[index] = time + duration
         return time, duration
 

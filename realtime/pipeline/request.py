@@ -7,10 +7,12 @@ import numpy as np
 
 from brushcam.core.files import PIPE, PathLike, get_input_file, get_local_path
 from brushcam.core.frame import Frame
+from brushcam.core.times import Time
 from brushcam.engine.stylizer import Stylizer
 from brushcam.media.formats import CONTAINERS, Codec
 from brushcam.media.sequence_pattern import parse_pattern
 from brushcam.pipeline.cycle import Cycle
+from brushcam.pipeline.output_size import OutputSize
 
 
 @dataclass(frozen=True)
@@ -21,14 +23,22 @@ class VideoRequest:
     resume: bool
     codec: Codec | None
     quality: int
-    start: float
-    duration: float | None
+    start: Time
+    duration: Time | None
     fps: float | None
     keep_location: bool
     cycle: Cycle | None
-    fade: float | None
+    fade: Time | None
     compare: bool
     mirror: bool
+    output_size: OutputSize | None
+    matte: PathLike | None
+    copies_tracks: bool = True  # the audio and the subtitles
+
+    @property
+    def has_file_source(self) -> bool:
+        path = get_local_path(self.source)
+        return bool(path and (path.is_file() or parse_pattern(path)))
 
     def list_inputs(self, stylizer: Stylizer) -> list[Path | int | None]:
         """Return the files that must not be replaced."""
@@ -37,8 +47,7 @@ class VideoRequest:
 
     def get_unsupported_reason(self) -> str | None:
         """Return the input or output that does not support checkpoints, as a noun phrase, or None."""
-        source_path = get_local_path(self.source)
-        if not (source_path and (source_path.is_file() or parse_pattern(source_path))):
+        if not self.has_file_source:
             return "input from a pipe or a URL"
         if self.output == PIPE:
             return "standard output"

@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Sequence
 from concurrent.futures import Future, wait
 from itertools import chain
-from math import ceil, inf
+from math import ceil, inf, prod
 from typing import Any
 
 import numpy as np
@@ -26,7 +26,6 @@ from brushcam.pipeline.distributed.worker_setup import (
     MaskFrames,
     WorkerSetup,
     compress_mask,
-    list_setting_fields,
     list_video_masks,
 )
 from brushcam.pipeline.outputs import Render, Writer
@@ -46,7 +45,7 @@ logger = logging.getLogger(__name__)
 def can_use_workers(render: Render) -> bool:
     """If not, log why, and stop the reader from indexing packets."""
     reader, reason = render.reader, render.request.get_unsupported_reason()
-    masks = (fields.get("mask") for fields in list_setting_fields(render.stylizer))
+    masks = (fields.get("mask") for fields in render.stylizer.timeline.list_setting_fields())
     if not all(mask is None or isinstance(mask, str | ImageMask | VideoMask) for mask in masks):
         reason = "a custom mask provider"
     if isinstance(reader, VideoReader):
@@ -118,8 +117,9 @@ class _Driver:
             segment_count = self._count_workers() * ceil(remaining_seconds / (self._count_workers() * seconds))
             seconds = max(MIN_SEGMENT_SECONDS, remaining_seconds / segment_count)
         is_intra = not isinstance(writer, JournaledWriter) or writer.encoder.codec in _INTRA_CODECS
-        max_frame_count = _MAX_INTRA_PIXELS / (reader.size[0] * reader.size[1]) if is_intra else inf
-        return SourceSplitter(reader, position, seconds, max_frame_count, self._pool.thread_count)
+        max_frame_count = _MAX_INTRA_PIXELS / prod(self._render.frame_size) if is_intra else inf
+        output_size = self._render.request.output_size
+        return SourceSplitter(reader, position, seconds, max_frame_count, self._pool.thread_count, output_size)
 
     def _wait_for_result(self, future: Future) -> Any:
         """Meanwhile, write the segments that are finished."""
