@@ -8,6 +8,7 @@ import click
 
 from brushcam.cli.console import print_logs, report_error
 from brushcam.cli.interrupts import Interrupted, exit_on_interrupt, get_interrupt_status
+from brushcam.core.allocator import share_heap
 from brushcam.core.errors import BrushcamError, CancelledError
 
 # command: module. Each is imported only when it is used, so that `doctor` runs even if a library is broken.
@@ -66,5 +67,6 @@ def brushcam() -> None:
 
 
 def main() -> None:
+    share_heap()
     with exit_on_interrupt():
         brushcam.main(prog_name="brushcam")

@@ -26,6 +26,7 @@ from brushcam.core.files import check_output
 from brushcam.engine.stylizer import Stylizer
 from brushcam.media.images.files import check_image_format, list_images, write_image
 from brushcam.pipeline.command_line import format_arguments
+from brushcam.styles.settings import SOUND_SETTINGS
 from brushcam.styles.style import NO_STYLE
 
 _SIZES = ["256x256", "512x512", "854x480", "1280x720", "1920x1080", "3840x2160"]
@@ -38,7 +39,7 @@ _TIMING_TITLES = {
 }
 _TITLES = {**_TIMING_TITLES, "baseline": "Against the baseline", "scores": "Quality and temporal consistency"}
 
-_render_options = stylizer_options("style", "weights")
+_render_options = stylizer_options("style", "weights", *SOUND_SETTINGS)
 _style_option = click.option("-s", "--style", help="Such as a tuned file. Scores are still against --paintings.")
 
 
@@ -134,7 +135,9 @@ def _describe_setup(stylizer: Stylizer) -> dict[str, str]:
 
 def _create_factory(arguments: list[str], extra_options: str) -> StylizerFactory:
     """`extra_options` is parsed after `arguments`, and so overrides them."""
-    parser = click.command("--also")(_style_option(_render_options(lambda style, settings: (style, settings))))
+    parser = click.command("--also", cls=GroupedCommand)(
+        _style_option(_render_options(lambda style, settings: (style, settings)))
+    )
     with wrap_errors(f"--also {extra_options}", ValueError):
         style, settings = parser.main([*arguments, *shlex.split(extra_options)], standalone_mode=False)
     return lambda style_path: Stylizer(style or style_path, **settings)

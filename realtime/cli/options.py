@@ -9,7 +9,7 @@ from typing import Any, get_args
 import click
 
 from brushcam.backends.devices import MAX_THREADS, BackendName, Device, Precision
-from brushcam.cli.declarations import PATH, Decorator, combine_options, flag_option
+from brushcam.cli.declarations import PATH, AmountOption, Decorator, combine_options, flag_option
 from brushcam.cli.presets import apply_preset, preset_option, save_preset_option, store_preset
 from brushcam.core.allocator import keep_freed_memory
 from brushcam.core.frame import Size
@@ -71,6 +71,9 @@ def _describe_setting(setting: Setting) -> dict[str, Any]:
         return {"is_flag": True, "help": setting.description}
     if setting.choices:
         return {"type": click.Choice(setting.choices), "default": setting.default, "help": setting.description}
+    if setting.is_switch:
+        keywords = {"cls": AmountOption, "metavar": "[AMOUNT]", "default": 0, "help": setting.description}
+        return keywords | {"type": FiniteFloatRange(0, 1)}
     range_type: Any = click.IntRange if setting.value_type is int else FiniteFloatRange
     value_type = range_type(setting.minimum, setting.maximum)
     return {"type": value_type, "default": setting.default, "help": setting.description}

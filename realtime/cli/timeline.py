@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from brushcam.cli.declarations import combine_options, is_given, path_option
+from brushcam.cli.declarations import GroupedCommand, combine_options, is_given, path_option
 from brushcam.cli.options import bpm_option, create_stylizer_option, first_beat_option, time_option
 from brushcam.cli.presets import preset_option
 from brushcam.core.errors import InvalidArgumentError
@@ -35,7 +35,7 @@ def _parse_keyframe(time: Time, options: str) -> dict[str, Any]:
     label = time if isinstance(time, str) else f"{time:g}"
     lexer = shlex.shlex(options, posix=True)
     lexer.whitespace_split, lexer.commenters, lexer.escape = True, "", ""  # a backslash separates Windows paths
-    parser = click.Command("--at", add_help_option=False)
+    parser = GroupedCommand("--at", add_help_option=False)
     combine_options(_fade_option, preset_option, *map(create_stylizer_option, CHANGE_KEYS))(parser)
     try:
         context = parser.make_context("--at", list(lexer))

@@ -64,7 +64,8 @@ def _compute_levels(mask: Mask | None, frame: Frame, person_matte: np.ndarray | 
 
 def _remove_person_settings(settings: RenderSettings) -> RenderSettings:
     """Return settings that expose no part that `settings` stylize. The background's style is preferred."""
-    settings = replace(settings, strength=max(settings.strength, settings.person_strength or 0), person_strength=None)
+    strength = max(settings.strength, settings.person_strength or 0)
+    settings = replace(settings, strength=strength, person_strength=None, person_color=0)
     if not isinstance(settings.mask, str):
         return settings
     first, *_, last = settings.style.get_region_styles()

@@ -68,7 +68,7 @@ class FrameProcessor:
                 canvas, key, plan, settings, elapsed_seconds, state.get_area(key)
             )
             if area:
-                pending_images[plan.box] = cache(partial(self._compose_area, area, settings))
+                pending_images[plan.box] = cache(partial(self._compose_area, area))
                 if plan.operations is not HOST_OPERATIONS:  # queued now, so that the device is never idle
                     canvas.start_output(pending_images[plan.box]())
         next_state = StreamState(float(frame.timestamp), canvas.letterbox, area_states, state.person)
@@ -116,7 +116,7 @@ class FrameProcessor:
         state = AreaState(track, exposure_state, temporal_state, inference_state, *kept_images)
         return _SmoothedArea(plan, source, reduced, exposure, smoothed, layers, reduced_layers, state), state
 
-    def _compose_area(self, area: _SmoothedArea, settings: RenderSettings) -> Pixels:
+    def _compose_area(self, area: _SmoothedArea) -> Pixels:
         plan, operations = area.plan, area.plan.operations
         with self._measure_stage("compose"):
             image = operations.restore_exposure(area.images[0], area.exposure)
@@ -124,9 +124,10 @@ class FrameProcessor:
                 image = _restore_size_with_texture(image, area)
             else:
                 image = operations.restore_size(image, area.reduced, area.source)
-        if settings.preserve_color:
-            weights = compute_brightness_weights(plan.box.size, plan.opacity, plan.visibility)
-            image = operations.preserve_colors(image, area.source, weights)
+        if np.any(plan.own_color):
+            weights = compute_brightness_weights(plan.box.size, plan.opacity, plan.visibility, plan.own_color)
+            recolored = operations.preserve_colors(image, area.source, weights)
+            image = operations.blend_by_mask(recolored, image, plan.own_color)
         image = operations.blend_by_mask(image, area.source, plan.opacity)
         is_shared = isinstance(image, np.ndarray) and image is area.images[0]
         return image.copy() if is_shared else image  # the caller may draw on it

@@ -63,7 +63,8 @@ class StylizerOptions(TypedDict, total=False):
     alpha: float
     texture: float
     person_alpha: float | None
-    preserve_color: bool
+    preserve_color: float
+    person_color: float
     match_color: bool
     mask: MaskSource | None
     segmenter: PathLike | None
@@ -105,9 +106,10 @@ class Stylizer:
     and `steady` the temporal smoothing. `size` is the short edge that the network runs at, in pixels: by default the
     frame's own, up to 540; or up to 720 for unrelated images, which have `steady=0` and no `time`.
 
-    `preserve_color` keeps each object's color, and `match_color` moves the style's palette to the scene's. A `mask`
-    puts the first style where it is white and the last where it is black; "background" and "person" are white on that
-    part. `person_alpha` is the strength on people. Any thread may change these between frames.
+    `preserve_color` is how much of each object's own color is kept, and `match_color` moves the style's palette to the
+    scene's. A `mask` puts the first style where it is white and the last where it is black; "background" and "person"
+    are white on that part. `person_alpha` is the strength on people, and `person_color` how much of their own color
+    they keep. Any thread may change these between frames.
 
     With `react`, "strength" or "texture" follows the loudness of `react_band`, from `react_floor` up to its own value.
     `stylize_video` supplies the sound; for other frames, set the attribute `loudness`.
@@ -123,7 +125,8 @@ class Stylizer:
     strength = alpha
     texture = _SettingAttribute[float]()
     person_alpha = _SettingAttribute[float | None]()
-    preserve_color = _SettingAttribute[bool]()
+    preserve_color = _SettingAttribute[float]()
+    person_color = _SettingAttribute[float]()
     match_color = _SettingAttribute[bool]()
     size = _SettingAttribute[int | None]()
     steady = _SettingAttribute[float]()
@@ -139,7 +142,8 @@ class Stylizer:
         alpha: float = RenderSettings.strength,
         texture: float = RenderSettings.texture,
         person_alpha: float | None = RenderSettings.person_strength,
-        preserve_color: bool = RenderSettings.preserve_color,
+        preserve_color: float = RenderSettings.preserve_color,
+        person_color: float = RenderSettings.person_color,
         match_color: bool = RenderSettings.match_color,
         mask: MaskSource | None = None,
         segmenter: PathLike | None = None,
@@ -176,6 +180,7 @@ class Stylizer:
             react,
             react_band,
             react_floor,
+            person_color,
         )
         self.timeline = StyleTimeline(settings, partial(_load_segmenter_if_needed, self.segmenter))
         self._timeline_files: list[Path] = []

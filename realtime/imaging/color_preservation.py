@@ -26,11 +26,11 @@ def preserve_colors(stylized: np.ndarray, source: np.ndarray, weights: np.ndarra
     return cv2.add(source, cv2.merge([luma_change] * 3), dtype=cv2.CV_8U)
 
 
-def compute_brightness_weights(size: Size, opacity: np.ndarray | float, visibility: np.ndarray | None) -> np.ndarray:
+def compute_brightness_weights(size: Size, *maps: np.ndarray | float | None) -> np.ndarray:
     """Return a small map of how much each part of an image of `size` counts toward the mean brightness around it."""
     size = compute_inference_size(size, None, _ANALYSIS_SHORT_EDGE)
     weights = np.ones(size[::-1], np.float32)
-    for weight in (opacity, visibility):
+    for weight in maps:
         if isinstance(weight, np.ndarray):
             weights *= cv2.resize(weight, size) + _MIN_WEIGHT
     return weights

@@ -115,8 +115,8 @@ def _set_weights(controller: LiveController, values: Sequence[str], fade: str | 
 def _change_setting(setting: Setting, controller: LiveController, values: Sequence[str], fade: str | None) -> None:
     name = setting.public_name
     value: Any
-    if setting.value_type is bool:
-        value = _parse_switch(name, values, controller.settings.get_values()[name])
+    if setting.value_type is bool or (setting.is_switch and {*values} <= {*_ON_WORDS, *_OFF_WORDS, _TOGGLE}):
+        value = _parse_switch(name, values, bool(controller.settings.get_values()[name]))
     elif setting.choices:
         value = _get_only_value(name, values)
     elif (text := _get_only_value(name, values)) in STEP_DIRECTIONS and setting.value_type is float:

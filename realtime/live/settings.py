@@ -154,4 +154,6 @@ class LiveSettings:
 
 def needs_model(values: Mapping[str, Any]) -> bool:
     """Return whether `values`, with keys of `LiveSettings.get_values`, need person segmentation."""
-    return values.get("mask") in MASK_MODES or values.get("person_alpha") is not None
+    return (
+        values.get("mask") in MASK_MODES or values.get("person_alpha") is not None or bool(values.get("person_color"))
+    )

@@ -173,4 +173,4 @@ def _remove_masks(settings: StudioSettings) -> StudioSettings:
     if settings.second and settings.has_two_regions:
         style = settings.second if settings.style == NO_STYLE else settings.style
         settings = replace(settings, style=style, second=None)
-    return settings.apply_changes({"mask": None, "person_alpha": None})
+    return settings.apply_changes({"mask": None, "person_alpha": None, "person_color": 0})

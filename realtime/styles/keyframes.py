@@ -25,7 +25,8 @@ class SettingChanges(TypedDict, total=False):
     alpha: float
     texture: float
     person_alpha: float | None
-    preserve_color: bool
+    person_color: float
+    preserve_color: float
     match_color: bool
     mask: MaskSource | None
     size: int | None

@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from brushcam.core.errors import InvalidArgumentError
 from brushcam.core.validation import check_boolean, check_number
 from brushcam.imaging.resize import DEFAULT_SHORT_EDGE, MAX_SHORT_EDGE, MIN_SHORT_EDGE, STREAM_SHORT_EDGE
@@ -24,6 +26,7 @@ class Setting:
     minimum: float = 0
     maximum: float = 1
     choices: tuple[str, ...] = ()  # of a str
+    is_switch: bool = False  # a float whose 0 and 1 are False and True
 
     @property
     def default(self) -> Any:
@@ -39,7 +42,10 @@ class Setting:
                     f"{self.public_name} must be {'/'.join(self.choices)}, not {value!r:.60}", self.public_name
                 )
             return None if value == NO_MASK else value
-        if self.value_type is not bool:
+        if self.is_switch and not isinstance(value, bool | np.bool):
+            amount = check_number(self.public_name, value, 0, 1)
+            return bool(amount) if amount.is_integer() else amount
+        if self.value_type is not bool and not self.is_switch:
             return check_number(self.public_name, value, self.minimum, self.maximum, self.value_type is int)
         return check_boolean(self.public_name, value)
 
@@ -48,6 +54,7 @@ _SIZE_DESCRIPTION = (
     "The short side to stylize at: smaller is faster, with bolder strokes. "
     f"By default, up to {DEFAULT_SHORT_EDGE} for an image and {STREAM_SHORT_EDGE} for a video, with the same strokes."
 )
+_PRESERVE_COLOR_DESCRIPTION = "Keep each object's own color, and stylize only brightness: fully, or by this amount."
 _REACT_CHOICES = ("none", "strength", "texture")  # fields of `RenderSettings`
 SETTINGS = {
     setting.public_name: setting
@@ -57,7 +64,8 @@ SETTINGS = {
         Setting("person_strength", "person_alpha", float, "Strength on people, if it is to differ."),
         # Only the names: a value from a page or a remote control must not open a file. `load_mask` takes the rest.
         Setting("mask", "mask", str, "The part that the first style applies to.", choices=MASK_NAMES),
-        Setting("preserve_color", "preserve_color", bool, "Keep each object's own color, and stylize only brightness."),
+        Setting("preserve_color", "preserve_color", float, _PRESERVE_COLOR_DESCRIPTION, is_switch=True),
+        Setting("person_color", "person_color", float, "How much of their own color people keep."),
         Setting("match_color", "match_color", bool, "Move the style's palette to the scene's."),
         Setting("short_edge", "size", int, _SIZE_DESCRIPTION, MIN_SHORT_EDGE, MAX_SHORT_EDGE),
         Setting("temporal_smoothing", "steady", float, "Temporal smoothing, which reduces flicker."),
@@ -77,7 +85,7 @@ class RenderSettings:
 
     style: Style
     strength: float = 1.0
-    preserve_color: bool = False
+    preserve_color: float = False
     short_edge: int | None = None  # of the inference size; None is the frame's own, up to the model's default
     temporal_smoothing: float = 0.7
     mask: Mask | None = None
@@ -87,6 +95,7 @@ class RenderSettings:
     react: str | None = None
     react_band: str = "all"
     react_floor: float = 0.3
+    person_color: float = 0.0
     # These two change only the default inference size, never the texture layer. `Stylizer` sets them for each frame.
     is_still: bool = False
     max_short_edge: int | None = None
@@ -138,4 +147,5 @@ def mix_settings(terms: Sequence[tuple[RenderSettings, float]]) -> RenderSetting
 
 def needs_segmentation(fields: Mapping[str, Any]) -> bool:
     """`fields` are any of the fields of `RenderSettings`, by name."""
-    return isinstance(fields.get("mask"), str) or fields.get("person_strength") is not None
+    has_person_setting = fields.get("person_strength") is not None or bool(fields.get("person_color"))
+    return has_person_setting or isinstance(fields.get("mask"), str)

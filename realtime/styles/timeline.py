@@ -244,7 +244,7 @@ def _merge_terms(terms: Iterable[tuple[RenderSettings, float]]) -> _Terms:
 
 
 def _fade_terms(terms: _Terms, changes: Mapping[str, Any], fraction: float) -> _Terms:
-    """The style, the strengths, the texture and the mask fade. The other settings change at once.
+    """The style, the strengths, the texture, `person_color` and the mask fade. The other settings change at once.
 
     Over the same regions, styles and strengths are interpolated, which takes no extra inference. Otherwise the two
     outputs are mixed, since one's styles under the other's mask could leave a region raw.
@@ -253,7 +253,8 @@ def _fade_terms(terms: _Terms, changes: Mapping[str, Any], fraction: float) -> _
     incoming, outgoing = [], []
     for start, weight in terms:
         end = replace(start, **changes)
-        end = replace(end, texture=start.texture + fraction * (end.texture - start.texture))
+        pairs = {name: (vars(start)[name], vars(end)[name]) for name in ("texture", "person_color")}
+        end = replace(end, **{name: old + fraction * (new - old) for name, (old, new) in pairs.items()})
         if _describe_regions(start) == _describe_regions(end):
             strengths = {
                 name: value + fraction * (vars(end)[name] - value)

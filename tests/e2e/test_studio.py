@@ -322,7 +322,7 @@ def test_settings_and_urls_survive_a_restart_and_pages_reconnect(page, studio):
     page.get_by_label("Second style").select_option("udnie")
     page.get_by_label("Blend weight").fill("0.25")
     page.get_by_label("Stroke size").fill("5")
-    page.get_by_label("Preserve colors").check()
+    page.get_by_label("Preserve colors").fill("1")
     page.get_by_label("Mirror").check()
     options = "--weights=0.75,0.25 --preserve-color --size=144 --mirror"
     command = f"brushcam video IN.mp4 --style={style} --style=udnie {options}"

@@ -81,6 +81,7 @@ def add_lamp(frame):
         pytest.param(SCENE, {"alpha": 0.08}, id="faint"),
         pytest.param(SCENE, {"alpha": 0}, id="unstylized"),
         pytest.param(SCENE, {"preserve_color": True}, id="preserve_color"),
+        pytest.param(SCENE, {"preserve_color": 0.5}, id="half_color"),
         pytest.param(SCENE, {"match_color": True}, id="match_color"),
         pytest.param(SCENE, {"style": [STYLE, "udnie"], "mask": HALF_MASK}, id="regions"),
         pytest.param(SCENE, {"mask": HALF_MASK, "preserve_color": True}, id="masked"),

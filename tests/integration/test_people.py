@@ -244,3 +244,33 @@ def test_live_records_a_stylized_background(portrait):
     result = run_cli("live", *options.split())
     assert result.returncode == 0, result.stderr
     assert {tuple(list_stylized_parts(image, portrait, 15)) for image in decode_frames("out.mp4")} == {("wall",)}
+
+
+def extract_chroma(image):
+    return cv2.cvtColor(image, cv2.COLOR_RGB2YCrCb)[..., 1:].astype(float)
+
+
+@pytest.mark.parametrize("brightness", [1, 0.35], ids=["light", "dark"])
+def test_people_keep_their_color_and_the_wall_keeps_the_palette(portrait, brightness):
+    portrait = portrait.copy()
+    portrait[36:80, 92:132] = brightness * portrait[36:80, 92:132]
+    plain, half, full = (Stylizer("great-wave", person_color=amount)(portrait) for amount in (0, 0.5, 1))
+    errors = [compute_rms(extract_chroma(image)[FACE], extract_chroma(portrait)[FACE]) for image in (plain, half, full)]
+    assert errors[1] == pytest.approx(errors[0] / 2, rel=0.2) and errors[2] < 0.15 * errors[0]
+    assert full[FACE].mean() == pytest.approx(portrait[FACE].mean(), abs=20)
+    assert compute_rms(full[FACE], portrait[FACE]) > 8 and np.array_equal(full[WALL], plain[WALL])
+
+
+@pytest.mark.parametrize(
+    ("arguments", "settings"),
+    [
+        (["--preserve-color", "in.png"], {"preserve_color": True}),
+        (["--preserve-color", "0.4", "in.png"], {"preserve_color": 0.4}),
+        (["in.png", "--preserve-color=0.4", "--person-color", 0.9], {"preserve_color": 0.4, "person_color": 0.9}),
+        (["--preserve-color", "--no-preserve-color", "in.png"], {}),
+    ],
+)
+def test_color_amounts_reach_the_image_command(portrait, arguments, settings):
+    Image.fromarray(portrait).save("in.png")
+    assert invoke_cli("image", "-o", "out.png", *arguments).returncode == 0
+    assert np.array_equal(Image.open("out.png"), Stylizer(**settings)(portrait))

@@ -58,6 +58,7 @@ def test_commands_change_the_settings(controller, cached_segmenter):
         ("person-alpha down", "person_alpha", 0.5),
         ("person-alpha auto", "person_alpha", None),
         ("preserve-color", "preserve_color", True),
+        ("preserve-color 0.4", "preserve_color", 0.4),
         ("preserve-color off", "preserve_color", False),
         ("size 240", "size", 240),
         ("style none udnie", "style", ["none", "udnie"]),

@@ -82,6 +82,8 @@ function setControlValue(control, value) {
     control.value = value ? Math.max(0, SHORT_EDGES.findLastIndex((edge) => edge >= value)) : 0;
   } else if (control.type === "checkbox") {
     control.checked = value;
+  } else if (typeof value === "boolean") {
+    control.value = Number(value); // the ends of an amount
   } else if (control.value !== String(value ?? "")) {
     control.value = value ?? ""; // only on a change, or an open menu would lose its highlighted option
   }

@@ -4,6 +4,7 @@ import click
 import pytest
 
 from brushcam.backends.devices import RuntimeOptions
+from brushcam.cli.declarations import GroupedCommand
 from brushcam.cli.options import stylizer_options
 from brushcam.core.clock import parse_seconds
 from brushcam.engine.stylizer import StylizerOptions
@@ -11,7 +12,7 @@ from brushcam.pipeline.command_line import format_arguments
 from brushcam.styles.settings import SETTINGS
 
 
-@click.command()
+@click.command(cls=GroupedCommand)
 @stylizer_options()
 def return_settings(settings):
     return settings
