@@ -103,10 +103,15 @@ def _measure_distances(distances: np.ndarray, queries: np.ndarray, descriptors: 
         for query in range(len(queries)):
             sums = distances[query, start : start + _BLOCK_SIZE]
             sums[:] = 0
-            for dimension in range(len(descriptors)):
-                values, target = descriptors[dimension, start:], queries[query, dimension]
+            for row in range(0, len(descriptors), 3):  # a color at a time, since storing the sums is the bottleneck
+                reds, greens, blues = (
+                    descriptors[row, start:],
+                    descriptors[row + 1, start:],
+                    descriptors[row + 2, start:],
+                )
+                red, green, blue = queries[query, row], queries[query, row + 1], queries[query, row + 2]
                 for index in range(len(sums)):
-                    sums[index] += (values[index] - target) ** 2
+                    sums[index] += (reds[index] - red) ** 2 + (greens[index] - green) ** 2 + (blues[index] - blue) ** 2
             for index in range(len(sums)):
                 sums[index] = np.sqrt(sums[index])
 
