@@ -14,7 +14,7 @@ from numba.core import event
 from numba.core.cgutils import get_or_insert_function
 from numba.extending import lower_builtin, models, register_jitable, register_model, type_callable
 
-from brushcam.imaging.kernels import PIXEL_COUNT, load_lanes, prefetch_line, store_lanes
+from brushcam.imaging.intrinsics import PIXEL_COUNT, load_lanes, prefetch_line, store_lanes
 
 _OPTIONS = {"error_model": "numpy", "fastmath": {"contract", "nnan", "nsz"}}
 _LANE_COUNT = 16  # LLVM would split a vector of 12 into scalars

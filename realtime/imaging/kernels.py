@@ -16,7 +16,6 @@ import numpy as np
 from numpy import int16
 
 UNIT_FACTOR = 128  # a factor of 1 in `add_product`, whose products then fit in 16 bits
-PIXEL_COUNT = 4  # in a vector of `load_lanes`
 _MAX_BAND_COUNT = 8
 _MIN_BAND_PIXELS = 100_000  # a smaller band takes less time than waking a thread
 
@@ -75,18 +74,3 @@ def run_in_bands(kernel: Callable[..., None], image: np.ndarray, *arguments: Any
             kernel(*rows, image, *arguments)
         else:
             future.result()
-
-
-# These three exist only in kernels. `compiler.py` gives their instructions.
-
-
-def load_lanes(address: Any) -> Any:
-    """Return the uint8 RGB pixels at an unchecked `address` as one SIMD vector of float32, which has +, - and *."""
-
-
-def store_lanes(address: Any, lanes: Any) -> None:
-    """The inverse of `load_lanes`. It rounds and saturates."""
-
-
-def prefetch_line(address: Any) -> None:
-    """Start to load the cache line at `address`, which may be invalid."""

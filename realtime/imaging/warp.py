@@ -3,7 +3,8 @@
 import cv2
 import numpy as np
 
-from brushcam.imaging.kernels import PIXEL_COUNT, compile_kernel, load_lanes, require_array, run_in_bands, store_lanes
+from brushcam.imaging.intrinsics import PIXEL_COUNT, load_lanes, store_lanes
+from brushcam.imaging.kernels import compile_kernel, require_array, run_in_bands
 from brushcam.imaging.resize import blend_images, get_size
 
 _PHASE_BITS = 7

@@ -10,7 +10,8 @@ import numpy as np
 from numpy import int16
 
 from brushcam.core.frame import Size
-from brushcam.imaging.kernels import UNIT_FACTOR, add_product, compile_kernel, prefetch_line, run_in_bands
+from brushcam.imaging.intrinsics import prefetch_line
+from brushcam.imaging.kernels import UNIT_FACTOR, add_product, compile_kernel, run_in_bands
 from brushcam.imaging.texture.atlas import Atlas, get_patch_centers
 from brushcam.imaging.texture.constants import ATLAS_SIDE, NEUTRAL_LEVEL
 from brushcam.imaging.texture.sprites import RADIUS, Sprites, compute_alpha, find_visible_bounds
