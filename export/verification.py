@@ -76,7 +76,7 @@ def verify_graphs(manifest: Manifest, module: StyleTransferModule) -> dict[str, 
         session = open_session(manifest.get_graph(name), initializers={CONSTANT_STYLE_NAME: constant})
         return session.run(None, inputs | {"style": colors})
 
-    constant_steps = [
+    constant_steps: list[_Step] = [
         partial(run_constant_step, CONSTANT_STYLE_GRAPH, spec.color_size),
         partial(run_constant_step, CONSTANT_COLOR_GRAPH, 0),
     ]

@@ -7,7 +7,7 @@ import numpy as np
 
 from brushcam.backends.onnx_model import OnnxModel
 from brushcam.backends.step_arrays import pad_image
-from brushcam.imaging.detail import DETAIL_GAIN, compute_luma_bands
+from brushcam.imaging.detail import extract_detail
 from brushcam.imaging.operations import HOST_OPERATIONS
 from brushcam.imaging.resize import get_size, resize_image, scale_size
 from brushcam.models.manifest import INT8_REFINEMENT_GRAPH, REFINEMENT_GRAPH
@@ -44,7 +44,7 @@ class RefinedModel:
         outputs = self._coarse_model.run_step(
             replace(inputs, image=reduced, layer=layer, noise=inputs.noise.scale_offset(0.5))
         )
-        coarse_image, detail = np.ascontiguousarray(outputs.get_image()), _extract_detail(padded, reduced)
+        coarse_image, detail = np.ascontiguousarray(outputs.get_image()), extract_detail(padded, reduced)
         residual = self._session.run(None, dict(zip(REFINEMENT_INPUT_NAMES, (coarse_image, detail), strict=True)))[0]
         if inputs.match_color:  # the residual has the style image's colors
             residual = cv2.cvtColor(cv2.cvtColor(residual, cv2.COLOR_RGB2GRAY), cv2.COLOR_GRAY2RGB)
@@ -58,9 +58,3 @@ def enlarge_coarse_image(coarse_image: np.ndarray, detail: np.ndarray) -> np.nda
     """Return the image that the residual is added to, in training too."""
     image = cv2.resize(coarse_image, get_size(detail))
     return cv2.addWeighted(image, 1, cv2.cvtColor(detail, cv2.COLOR_GRAY2RGB), 1, -128, dst=image)
-
-
-def _extract_detail(source: np.ndarray, reduced: np.ndarray) -> np.ndarray:
-    """Return the Laplacian band of the luma, as bytes centered on 128."""
-    luma, low_band = compute_luma_bands(source, reduced)
-    return cv2.addWeighted(luma, DETAIL_GAIN, low_band, -DETAIL_GAIN, 128)

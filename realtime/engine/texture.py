@@ -1,6 +1,6 @@
 """The texture layers of one area's regions: as the network takes them, and as they are added to its output."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -22,9 +22,9 @@ class LayerRenderer:
     """For one area of a stream. It holds only caches, so a layer does not depend on earlier calls."""
 
     def __init__(self) -> None:
-        self._sheets: dict[Hashable, SpriteSheet] = {}
+        self._sheets: dict[tuple, SpriteSheet] = {}
         self._sprites: Sprites | None = None
-        self._layers: dict[Hashable, tuple[Pixels, Pixels]] = {}  # of `_sprites`
+        self._layers: dict[tuple, tuple[Pixels, Pixels]] = {}  # of `_sprites`
 
     def draw_layers(self, area: AreaPlan, sprites: Sprites, is_still: bool) -> tuple[Layers, Layers]:
         """Return the layer of each style that shows: at the output's size or larger, and at the inference size."""

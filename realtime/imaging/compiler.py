@@ -16,7 +16,7 @@ from numba.extending import lower_builtin, models, register_jitable, register_mo
 
 from brushcam.imaging.intrinsics import PIXEL_COUNT, load_lanes, prefetch_line, store_lanes
 
-_OPTIONS = {"error_model": "numpy", "fastmath": {"contract", "nnan", "nsz"}}
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract", "nnan", "nsz"}}
 _LANE_COUNT = 16  # LLVM would split a vector of 12 into scalars
 _FLOATS, _INTEGERS = ir.VectorType(ir.FloatType(), _LANE_COUNT), ir.VectorType(ir.IntType(32), _LANE_COUNT)
 _BYTES = ir.VectorType(ir.IntType(8), 3 * PIXEL_COUNT)

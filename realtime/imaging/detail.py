@@ -18,7 +18,13 @@ GATE_UNIT = 168  # the level of a gate of 1, in the uint8 image that holds it
 _DETAIL_FACTOR = round(DETAIL_GAIN * UNIT_FACTOR)
 
 
-def compute_luma_bands(source: np.ndarray, reduced: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def extract_detail(source: np.ndarray, reduced: np.ndarray) -> np.ndarray:
+    """Return the Laplacian band of the luma, as bytes centered on 128."""
+    luma, low_band = _compute_luma_bands(source, reduced)
+    return cv2.addWeighted(luma, DETAIL_GAIN, low_band, -DETAIL_GAIN, 128)
+
+
+def _compute_luma_bands(source: np.ndarray, reduced: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the luma of `source`, and that of `reduced` at the same size. Their difference is the detail."""
     luma, reduced_luma = (cv2.cvtColor(image, cv2.COLOR_RGB2GRAY) for image in (source, reduced))
     return luma, resize_image(reduced_luma, get_size(source))
@@ -52,7 +58,7 @@ def restore_size(
     if get_size(source) <= get_size(stylized):
         return resize_image(stylized if texture is None else add_texture(stylized, texture), get_size(source))
     resized = resize_image(stylized, get_size(source))
-    run_in_bands(_add_detail_rows, resized, *compute_luma_bands(source, reduced))
+    run_in_bands(_add_detail_rows, resized, *_compute_luma_bands(source, reduced))
     if texture is not None:
         run_in_bands(_add_layer_rows, resized, require_array(texture.layer), _compute_factors(texture, False), 1)
     return resized

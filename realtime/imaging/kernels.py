@@ -59,7 +59,7 @@ def add_product(level: Any, difference: int16, factor: int16) -> int16:
 
 def require_array(array: np.ndarray) -> np.ndarray:
     """Return `array` as a kernel takes it, which is seldom a copy."""
-    return np.require(array, requirements="CW")
+    return np.require(array, requirements=["C", "W"])
 
 
 def run_in_bands(kernel: Callable[..., None], image: np.ndarray, *arguments: Any) -> None:

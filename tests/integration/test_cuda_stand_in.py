@@ -144,5 +144,15 @@ def test_cuda_failure_names_its_cause(driver, monkeypatch, version, capability, 
 
 
 @pytest.mark.skipif(has_nvidia_gpu(), reason="needs a machine without an NVIDIA GPU")
+@pytest.mark.parametrize("version", [12040, 13000], ids=["old_driver", "failed_provider"])
+def test_auto_device_falls_back_to_the_cpu_with_a_message(driver, monkeypatch, caplog, scene, version):
+    driver.version = version
+    monkeypatch.setattr("brushcam.backends.onnx_model.has_nvidia_gpu", lambda: True)
+    monkeypatch.setattr("onnxruntime.preload_dlls", lambda: None)
+    assert np.array_equal(Stylizer()(scene), Stylizer(device="cpu")(scene))
+    assert "using the CPU, although there is an NVIDIA GPU" in caplog.text
+
+
+@pytest.mark.skipif(has_nvidia_gpu(), reason="needs a machine without an NVIDIA GPU")
 def test_decoding_stays_in_software_without_a_gpu():
     assert find_accelerator("cuda") is None

@@ -9,7 +9,8 @@ from torch.nn import functional
 
 from brushcam.backends.refinement import enlarge_coarse_image
 from brushcam.imaging.noise import NoiseTransform
-from brushcam.imaging.resize import extract_detail, resize_image
+from brushcam.imaging.detail import extract_detail
+from brushcam.imaging.resize import resize_image
 from brushcam.networks.fast.texture_branch import apply_gate
 from brushcam.networks.refinement import RefinementNetwork
 from brushcam.networks.texture_layer import compute_blur, create_atlas, draw_layers, sample_lattice

@@ -48,7 +48,8 @@ def create_sheet(
     """With `is_still`, sprites are placed at whole pixels."""
     zoom = max(size) / max(sprite_size)
     phase_count = 1 if is_still or zoom >= 2.9 else 4 if zoom < 1.4 else 2
-    detail = cv2.copyMakeBorder(atlas.extract_detail(ceil(ATLAS_SIDE * zoom)), *[_MARGIN] * 4, cv2.BORDER_REFLECT)
+    detail = atlas.extract_detail(ceil(ATLAS_SIDE * zoom))
+    detail = cv2.copyMakeBorder(detail, _MARGIN, _MARGIN, _MARGIN, _MARGIN, cv2.BORDER_REFLECT)
     side = 2 * ceil(RADIUS * zoom + 1)
     details, alphas = (np.empty((phase_count**2, *shape, 3), np.uint8) for shape in (detail.shape[:2], (side, side)))
     fractions = np.arange(phase_count, dtype=np.float32)[:, None] / phase_count
