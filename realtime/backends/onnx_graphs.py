@@ -16,7 +16,7 @@ from brushcam.backends.onnx_sessions import open_session
 from brushcam.core.errors import wrap_errors
 from brushcam.models.manifest import Part
 
-_MAX_SESSIONS = 4
+_MAX_SESSIONS = 8
 _DTYPES = {"tensor(float)": np.float32, "tensor(uint8)": np.uint8}
 
 
@@ -26,6 +26,12 @@ def get_frame_graph_path(name: str) -> Path:
 
 def open_onnx_graph(graph: Part, device: str, threads: int | None, stream_name: str) -> Graph:
     return OnnxCudaGraph(graph, stream_name) if device == "cuda" else FixedShapeGraph(graph, device, threads)
+
+
+def probe_frame_graphs() -> None:
+    """Raises `BrushcamError` unless CUDA's streams, pools and copies work, which a session's own run does not use."""
+    image, size = np.zeros((32, 32, 3), np.uint8), np.empty((16, 16, 0), np.uint8)
+    np.asarray(OnnxCudaGraph(get_frame_graph_path("resize_image"), "preprocessing")(image, size)[0])
 
 
 class FixedShapeGraph:

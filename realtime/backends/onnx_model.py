@@ -10,7 +10,7 @@ from onnxruntime import InferenceSession
 
 from brushcam.backends.device_operations import DeviceOperations, Graph
 from brushcam.backends.devices import RuntimeOptions, has_nvidia_gpu
-from brushcam.backends.onnx_graphs import get_frame_graph_path, open_onnx_graph
+from brushcam.backends.onnx_graphs import get_frame_graph_path, open_onnx_graph, probe_frame_graphs
 from brushcam.backends.onnx_sessions import DEVICE_REQUIREMENTS, open_accelerated_session, open_session
 from brushcam.backends.specialization import Specialization, Specializer
 from brushcam.backends.step_arrays import build_layer_arrays, build_step_arrays, build_step_outputs
@@ -95,7 +95,7 @@ class OnnxModel:
         if style.specialization is None or style.specialization.graph_name != name:
             style.specialization = self._specializer.find_specialization(name, style.vectors[:, :constant_size])
         step_count = 1 if inputs.update_rate else prod(inputs.image.shape[:2]) / _STEP_PIXELS
-        session = self._specializer.count_steps(style.specialization, step_count, self.open_graph)
+        session = self._specializer.get_session(style.specialization, step_count, self.open_graph)
         return (session, style.vectors[:, constant_size:]) if session else None
 
     def _open_step_graph(self) -> tuple[InferenceSession, Runtime]:
@@ -106,7 +106,10 @@ class OnnxModel:
             precision = self._choose_precision("fp16")
             graph = self.manifest.get_graph(STEP_GRAPHS[precision])
             try:
-                return open_accelerated_session(graph, device, options.threads), Runtime(device, "onnx", precision)
+                session = open_accelerated_session(graph, device, options.threads)
+                if device == "cuda":
+                    probe_frame_graphs()
+                return session, Runtime(device, "onnx", precision)
             except BrushcamError as error:
                 open_session(graph)  # a damaged graph raises its own error
                 if options.device != "auto":

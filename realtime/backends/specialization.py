@@ -37,10 +37,11 @@ class Specializer:
         self._specializations = [specialization, *others][:_MAX_SPECIALIZATIONS]
         return specialization
 
-    def count_steps(self, item: Specialization, step_count: float, open_graph: GraphOpener) -> InferenceSession | None:
-        """Return the session once it is open. That takes as long as several frames, so no frame waits for it."""
+    def get_session(self, item: Specialization, step_count: float, open_graph: GraphOpener) -> InferenceSession | None:
+        """Count `step_count`, and return the session if it is open. Opening takes several frames, and none waits."""
         if item.pending_session is None and item.step_count >= STEPS_BEFORE_SPECIALIZING:
             initializers = {CONSTANT_STYLE_NAME: item.constant_part}
             item.pending_session = self._executor.submit(open_graph, item.graph_name, initializers)
         item.step_count += step_count
-        return item.pending_session.result() if item.pending_session and item.pending_session.done() else None
+        future = item.pending_session
+        return future.result() if future and future.done() and not future.exception() else None

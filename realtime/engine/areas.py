@@ -30,7 +30,7 @@ class AreaPlan(NamedTuple):
     operations: PixelOperations
     texture: float
     smoothing: float
-    own_color: np.ndarray | float  # how much of the source's color is kept
+    color_preservation: np.ndarray | float  # how much of the source's color is kept
 
     @property
     def has_gate(self) -> bool:
@@ -88,12 +88,12 @@ def plan_areas(
             operations,
             settings.texture,
             settings.temporal_smoothing,
-            _plan_own_color(settings, area_masks.person_matte),
+            _plan_color_preservation(settings, area_masks.person_matte),
         )
     return areas
 
 
-def _plan_own_color(settings: RenderSettings, person_matte: np.ndarray | None) -> np.ndarray | float:
+def _plan_color_preservation(settings: RenderSettings, person_matte: np.ndarray | None) -> np.ndarray | float:
     amount = float(settings.preserve_color)
     if person_matte is None or settings.person_color <= amount:
         return amount

@@ -124,10 +124,10 @@ class FrameProcessor:
                 image = _restore_size_with_texture(image, area)
             else:
                 image = operations.restore_size(image, area.reduced, area.source)
-        if np.any(plan.own_color):
-            weights = compute_brightness_weights(plan.box.size, plan.opacity, plan.visibility, plan.own_color)
+        if np.any(plan.color_preservation):
+            weights = compute_brightness_weights(plan.box.size, plan.opacity, plan.visibility, plan.color_preservation)
             recolored = operations.preserve_colors(image, area.source, weights)
-            image = operations.blend_by_mask(recolored, image, plan.own_color)
+            image = operations.blend_by_mask(recolored, image, plan.color_preservation)
         image = operations.blend_by_mask(image, area.source, plan.opacity)
         is_shared = isinstance(image, np.ndarray) and image is area.images[0]
         return image.copy() if is_shared else image  # the caller may draw on it

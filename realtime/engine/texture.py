@@ -1,19 +1,21 @@
 """The texture layers of one area's regions: as the network takes them, and as they are added to its output."""
 
 from collections.abc import Mapping
+from math import prod
 
 import numpy as np
 
 from brushcam.engine.areas import AreaPlan
 from brushcam.engine.regions import Region, RegionKey, stack_mask
 from brushcam.imaging.color import COLOR_STATISTICS_SIZE, compute_color_mapping, convert_moments_to_statistics
-from brushcam.imaging.operations import Pixels
+from brushcam.imaging.operations import HOST_OPERATIONS, Pixels
 from brushcam.imaging.resize import scale_size
 from brushcam.imaging.texture.drawing import SpriteSheet, create_sheet, place_sprites
 from brushcam.imaging.texture.sprites import Sprites
 from brushcam.styles.color_matching import ColorState
 
 _MAX_ZOOM = 8  # of the atlas, which then takes 100 MB; a larger layer is enlarged afterwards
+_MAX_DEVICE_PIXELS = 4096 * 2160
 
 type Layers = Mapping[str, Pixels]  # by `StyleEmbedding.digest`, all of one size
 
@@ -30,15 +32,18 @@ class LayerRenderer:
         """Return the layer of each style that shows: at the output's size or larger, and at the inference size."""
         operations, size = area.operations, max(area.size, area.box.size)
         drawn_size = min(size, scale_size(area.sprite_size, _MAX_ZOOM))
+        # A device takes about 200 bytes for each pixel that it draws, and a still image would use its sheet only once.
+        drawer = HOST_OPERATIONS if is_still or prod(drawn_size) > _MAX_DEVICE_PIXELS else operations
         old_sheets, old_layers = self._sheets, self._layers if sprites is self._sprites else {}
         self._sheets, self._sprites, self._layers, layers, reduced_layers = {}, sprites, {}, {}, {}
         for embedding in area.list_textured_styles():
             assert embedding.atlas
             digest, arguments = embedding.digest, (embedding.atlas, area.sprite_size, drawn_size, is_still)
             key = (*arguments, operations)
-            sheet = self._sheets[key] = old_sheets.get(key) or create_sheet(*arguments, operations.upload_array)
+            sheet = self._sheets[key] = old_sheets.get(key) or create_sheet(*arguments, drawer.upload_array)
             if not (pair := old_layers.get((key, size, area.size))):
-                layer = operations.draw_sprites(sheet, place_sprites(sheet, sprites, sprites.patches[digest]))
+                placements = place_sprites(sheet, sprites, sprites.patches[digest])
+                layer = operations.upload_array(drawer.draw_sprites(sheet, placements))
                 pair = operations.resize_image(layer, size), operations.resize_image(layer, area.size)
             layers[digest], reduced_layers[digest] = self._layers[key, size, area.size] = pair
         return layers, reduced_layers

@@ -3,6 +3,7 @@
 import cv2
 import numpy as np
 
+from brushcam.core.errors import BrushcamError
 from brushcam.imaging.intrinsics import PIXEL_COUNT, load_lanes, store_lanes
 from brushcam.imaging.kernels import compile_kernel, require_array, run_in_bands
 from brushcam.imaging.resize import blend_images, get_size
@@ -26,6 +27,8 @@ _SECOND_HALF = np.array([0, 1], np.uint8).repeat(3 * PIXEL_COUNT // 2)
 
 def blend_warped(previous: np.ndarray, current: np.ndarray, flow: np.ndarray, retention: np.ndarray) -> np.ndarray:
     """Return `previous`, warped along `flow` and weighted by `retention`, over `current`. The maps have one size."""
+    if not (previous.shape == current.shape == (*current.shape[:2], 3) and previous.dtype == current.dtype == np.uint8):
+        raise BrushcamError(f"the stream state is damaged: it holds an image of {previous.dtype} {previous.shape}")
     if previous.shape[1] < PIXEL_COUNT:
         return blend_images(previous, current, retention)
     # Each run of pixels moves as one, which is still finer than the flow. Each half of it has its own retention.

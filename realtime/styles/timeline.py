@@ -31,7 +31,7 @@ class Keyframe(NamedTuple):
     fade_seconds: float
     changes: Mapping[str, Any]  # fields of `RenderSettings`
     is_scheduled: bool = False  # a scheduled keyframe applies to every stream, and any other to the current one
-    times: tuple[Time, Time] | None = None  # as written; `set_schedule` converts them to the first two fields
+    times: tuple[Time, Time] | None = None  # as written; `set_schedule` converts them to seconds
 
     @classmethod
     def from_times(cls, at: Time, fade: Time, changes: Mapping[str, Any]) -> Self:

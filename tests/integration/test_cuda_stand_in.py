@@ -107,6 +107,15 @@ def test_queued_frames_equal_those_of_plain_sessions(create_stylizer, driver, ca
     assert not caplog.records  # a failed capture is only logged
 
 
+def test_driver_that_fails_after_the_session_opens_falls_back_to_the_cpu(create_stylizer, driver, monkeypatch, caplog):
+    monkeypatch.setattr("brushcam.backends.onnx_model.has_nvidia_gpu", lambda: True)
+    monkeypatch.setattr("brushcam.backends.onnx_model.open_accelerated_session", lambda graph, *_: open_session(graph))
+    assert Stylizer().running_on.startswith("cuda")
+    driver.cuMemcpyAsync, driver.cuGetErrorString = lambda *_: 700, lambda *_: 0
+    assert Stylizer().running_on.startswith("cpu")
+    assert "using the CPU, although there is an NVIDIA GPU: cuMemcpyAsync failed" in caplog.text
+
+
 def test_session_is_freed_only_after_a_synchronized_run(create_stylizer, monkeypatch):
     """On a GPU, any other order aborts the process."""
     last_runs, run = {}, InferenceSession.run_with_iobinding

@@ -57,6 +57,15 @@ def test_constant_style_session_gives_identical_output(scene, match_color):
     assert all(map(np.array_equal, vars(model.run_step(inputs)).values(), vars(expected).values(), strict=True))
 
 
+def test_failed_specialization_leaves_the_general_session(scene, monkeypatch):
+    model = Stylizer(precision="int8").model
+    monkeypatch.setattr(model, "open_graph", lambda *_: np.empty(2**60, np.uint8))
+    inputs = StepInputs(scene, model.prepare_style(model.manifest.builtin_vectors["udnie"][None]), NoiseTransform())
+    expected, *_ = (model.run_step(inputs).image for _ in range(4))
+    assert isinstance(inputs.style.specialization.pending_session.exception(), MemoryError)
+    assert np.array_equal(model.run_step(inputs).image, expected)
+
+
 def test_partial_updates_of_one_frame_open_no_constant_style_session(scene):
     model = Stylizer(precision="int8").model
     style = model.prepare_style(model.manifest.builtin_vectors["udnie"][None])

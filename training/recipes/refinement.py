@@ -8,8 +8,8 @@ from torch import Tensor
 from torch.nn import functional
 
 from brushcam.backends.refinement import enlarge_coarse_image
-from brushcam.imaging.noise import NoiseTransform
 from brushcam.imaging.detail import extract_detail
+from brushcam.imaging.noise import NoiseTransform
 from brushcam.imaging.resize import resize_image
 from brushcam.networks.fast.texture_branch import apply_gate
 from brushcam.networks.refinement import RefinementNetwork

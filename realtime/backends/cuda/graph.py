@@ -14,7 +14,7 @@ from brushcam.backends.devices import cuda_capture_lock
 from brushcam.core.errors import format_error
 
 RUNS_BEFORE_CAPTURE = 2  # capturing costs more than it saves on a still image
-_MAX_BINDINGS = 4  # the insets of a letterbox alternate with its active area
+_MAX_BINDINGS = 8  # the insets of a letterbox alternate with its active area
 
 logger = logging.getLogger(__name__)
 

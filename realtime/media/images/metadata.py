@@ -54,7 +54,9 @@ def read_metadata(path: Path, image: Image.Image, keep_location: bool) -> ImageM
     """`image` is `path`, opened and not yet loaded. Damaged metadata is omitted with a warning."""
     try:
         source = _read_exif(path, image)
-        exif, dpi = _copy_tags(image, source, keep_location), _read_dpi(image, source)
+        exif, dpi = _copy_tags(image, source, keep_location), None
+        with suppress(*_PARSER_ERRORS):  # a damaged resolution must not cost the credits
+            dpi = _read_dpi(image, source)
         if dpi:
             exif.update({Base.XResolution: dpi[0], Base.YResolution: dpi[1], Base.ResolutionUnit: 2})
         return ImageMetadata(exif.tobytes() if exif else b"", dpi)

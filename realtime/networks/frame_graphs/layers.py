@@ -11,7 +11,7 @@ from brushcam.networks.frame_graphs.planes import blend_levels, round_levels, st
 
 
 def draw_sprites(details: Tensor, alphas: Tensor, table: Tensor, slots: Tensor, cell: Tensor) -> tuple[Tensor]:
-    """Return a layer of whole cells. `assign_cells` gives the last three arguments."""
+    """Return a layer of whole cells. `assign_cells` gives `table`, `slots` and `cell`."""
     slot_count, row_count, column_count = slots.shape
     cell_side, side = cell.shape[0], alphas.shape[1]
     fields = table.long().T.index_select(1, slots.flatten()).reshape(-1, slot_count, row_count, 1, column_count, 1)
@@ -44,7 +44,7 @@ def convert_gate(gate: Tensor, size: Tensor) -> tuple[Tensor]:
 def add_texture(
     image: Tensor, gate: Tensor, layer: Tensor, gain: Tensor, min_gate: Tensor, is_excess: Tensor
 ) -> tuple[Tensor]:
-    own = gate[..., :1].float() / GATE_UNIT
-    raised = torch.maximum(own, min_gate)
-    weights = blend_levels(own - raised, raised, is_excess) * stretch_map(gain, own)
+    gate_values = gate[..., :1].float() / GATE_UNIT
+    clamped_gate = torch.maximum(gate_values, min_gate)
+    weights = blend_levels(gate_values - clamped_gate, clamped_gate, is_excess) * stretch_map(gain, gate_values)
     return (round_levels(image.half() + stretch_map(weights[..., 0].half(), image) * (layer.half() - NEUTRAL_LEVEL)),)

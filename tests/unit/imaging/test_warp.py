@@ -1,8 +1,10 @@
 import cv2
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from brushcam import BrushcamError
 from brushcam.imaging.scene import draw_scene
 from brushcam.imaging.warp import blend_warped, warp_image
 
@@ -13,6 +15,13 @@ def test_warp_moves_only_what_the_flow_covers():
     warped = warp_image(image, flow)
     assert np.array_equal(warped[36:60, 44:76], image[32:56, 46:78])
     assert not cv2.rectangle(cv2.absdiff(warped, image), (38, 30), (81, 65), 0, cv2.FILLED).any()
+
+
+@pytest.mark.parametrize(("channel_count", "dtype"), [(1, np.uint8), (4, np.uint8), (3, np.float32)])
+def test_image_of_a_damaged_state_is_never_read(channel_count, dtype):
+    previous, current = np.zeros((8, 8, channel_count), dtype), np.zeros((8, 8, 3), np.uint8)
+    with pytest.raises(BrushcamError, match="state is damaged"):
+        blend_warped(previous, current, np.zeros((2, 2, 2), np.float32), np.ones((2, 2), np.float32))
 
 
 @given(st.integers(4, 90), st.integers(1, 60), st.floats(-40, 40), st.floats(-40, 40), st.floats(0, 1))
