@@ -15,6 +15,7 @@ from hypothesis import settings
 from PIL import Image
 
 from brushcam import Stylizer, stylize_video
+from brushcam.engine.warmup import load_kernels
 from brushcam.imaging.scene import draw_scene
 from brushcam.masks import model_file
 from brushcam.styles.style import prepare_style_image
@@ -55,9 +56,7 @@ def pytest_runtest_call():
 @pytest.fixture(scope="session", autouse=True)
 def _compile_kernels():
     """So that no command prints that it compiles, or exceeds a timeout meanwhile."""
-    stylizer = Stylizer(size=48, device="cpu")
-    for index in range(4):
-        stylizer(draw_scene(1.0, (160, 96))[:, 3 * index :][:, :128])
+    load_kernels()
 
 
 @pytest.fixture(autouse=True)

@@ -10,6 +10,7 @@ from brushcam.core.clock import Clock
 from brushcam.core.frame import Frame
 from brushcam.core.queues import LatestValueQueue, Prefetcher
 from brushcam.engine.stylizer import Stylizer
+from brushcam.engine.warmup import load_kernels
 from brushcam.live.governor import SizeGovernor
 from brushcam.live.reconnection import ReconnectingSource
 from brushcam.live.settings import LiveSettings
@@ -65,6 +66,7 @@ class LiveStream:
         self._is_outage_logged = False
 
     def __enter__(self) -> Self:
+        load_kernels()
         self._stylizer.reset()
         with ExitStack() as stack:
             stack.callback(setattr, self._stylizer, "max_short_edge", None)

@@ -42,7 +42,7 @@ def check_cycle(timeline: StyleTimeline, cycle: Cycle | None, fade: Time | None)
     if not timeline.final_settings.style.region_styles:
         raise InvalidArgumentError("cycle needs two or more styles, and no weights", "cycle", "weights")
     if any("style" in keyframe.changes for keyframe in timeline.schedule):
-        raise InvalidArgumentError("cycle selects the style, so no keyframe may change it", "cycle")
+        raise InvalidArgumentError("cycle selects the style, so no keyframe may change it, as any preset does", "cycle")
 
 
 def _convert_times(grid: TimeGrid, cycle: Cycle | None, fade: Time | None) -> tuple[Fraction | None, float]:

@@ -62,7 +62,8 @@ def render_matte(request: VideoRequest, stylizer: Stylizer, token: CancellationT
 
 def _create_matte_request(request: VideoRequest) -> VideoRequest:
     assert request.matte is not None
-    return replace(request, output=request.matte, codec=None, quality=_QUALITY, compare=False, copies_tracks=False)
+    codec = request.codec if Path(request.matte).suffix.lower() == Path(request.output).suffix.lower() else None
+    return replace(request, output=request.matte, codec=codec, quality=_QUALITY, compare=False, copies_tracks=False)
 
 
 def _write_frames(render: Render, writer: Writer) -> None:

@@ -21,7 +21,10 @@ def check_output_size(value: Any) -> OutputSize | None:
         return None
     edges = value if isinstance(value, tuple | list) else [value]
     if isinstance(value, str):
-        edges = [int(edge) if edge.isdecimal() and len(edge) < 10 else value for edge in value.lower().split("x")]
+        edges = [
+            int(edge) if edge.isdecimal() and len(edge) < 10 else value
+            for edge in value.lower().removesuffix("p").split("x")
+        ]
     if len(edges) not in (1, 2) or any(isinstance(edge, str) for edge in edges):
         message = f"output_size must be a short edge such as 1080, or a size such as 1920x1080, not {value!r:.60}"
         raise InvalidArgumentError(message, "output_size")

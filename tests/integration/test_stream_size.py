@@ -52,3 +52,20 @@ def test_commands_that_stylize_nothing_do_not_import_numba():
     command = [sys.executable, "-X", "importtime", "-m", "brushcam", "--help"]
     imports = subprocess.run(command, capture_output=True, text=True, check=True).stderr
     assert "brushcam.imaging.kernels" in imports and "numba" not in imports
+
+
+def test_stream_needs_no_kernel_that_the_warmup_has_not_loaded():
+    script = """
+import gc, numba
+from brushcam import Stylizer
+from brushcam.engine.warmup import load_kernels
+from brushcam.imaging.scene import draw_scene
+def count_signatures():
+    return sum(len(item.signatures) for item in gc.get_objects() if isinstance(item, numba.core.dispatcher.Dispatcher))
+load_kernels()
+expected, stylizer = count_signatures(), Stylizer(size=48, device="cpu")
+for index in range(6):
+    stylizer(draw_scene(index, (160, 96))[:, 3 * index :][:, :128])
+assert count_signatures() == expected > 0
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
