@@ -117,7 +117,9 @@ class TimeGrid:
                 f"{name} {timecode} is drop-frame, and the source's {self.timecode} is not", name
             )
         if timecode.add_frames(0, self.frame_rate) != timecode:
-            raise InvalidArgumentError(f"{name} {timecode} is not a timecode at {float(self.frame_rate):.5g} fps", name)
+            problem = f"{name} {timecode} is not a timecode at {float(self.frame_rate):.5g} fps"
+            advice = "; drop-frame skips the first labels of most minutes" if timecode.is_drop_frame else ""
+            raise InvalidArgumentError(problem + advice, name)
         return timecode.to_index(self.frame_rate)
 
 

@@ -56,6 +56,11 @@ def test_matte_video_has_the_timestamps_and_the_timecode_and_no_sound(source):
     assert np.percentile(read_images("matte.mov"), [10, 90]).tolist() == [0, 255]
 
 
+def test_matte_has_the_outputs_codec_if_it_has_its_extension(source):
+    run_video(source, "-o", "out.mov", "--matte", "matte.mov", "--codec", "prores", "--duration", "2f")
+    assert [stream["codec_name"] for stream in list_streams("matte.mov", "video")] == ["prores"]
+
+
 def test_resume_keeps_a_finished_matte(source, monkeypatch):
     monkeypatch.setattr(sequential, "CHECKPOINT_INTERVAL_SECONDS", 0)
     token, options = CancellationToken(), {"matte": "matte.mp4", "codec": "ffv1", "resume": True}
