@@ -3,8 +3,6 @@
 import ctypes
 import platform
 
-import numpy as np
-
 _TRIM_THRESHOLD = -1
 _MMAP_MAX = -4
 _ARENA_MAX = -8
@@ -13,7 +11,7 @@ _MAX_ADAPTIVE_BYTES = 31 * 2**20
 
 def raise_trim_threshold() -> None:
     """Keep a frame's temporary arrays in the heap. glibc keeps twice the largest block that was freed, up to 64 MiB."""
-    np.empty(_MAX_ADAPTIVE_BYTES, np.uint8)
+    bytes(_MAX_ADAPTIVE_BYTES)
 
 
 def share_heap() -> None:

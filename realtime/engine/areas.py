@@ -9,7 +9,7 @@ from brushcam.engine.regions import FrameMasks, Region, RegionKey, list_layers, 
 from brushcam.imaging.boxes import Box
 from brushcam.imaging.letterbox import Letterbox
 from brushcam.imaging.operations import HOST_OPERATIONS, PixelOperations
-from brushcam.imaging.resize import compute_inference_size, scale_size
+from brushcam.imaging.resize import DEFAULT_SHORT_EDGE, STREAM_SHORT_EDGE, compute_inference_size, scale_size
 from brushcam.imaging.transparency import compute_visibility
 from brushcam.styles.settings import RenderSettings
 from brushcam.styles.style import StyleEmbedding
@@ -24,6 +24,7 @@ class AreaPlan(NamedTuple):
     box: Box
     size: Size  # its inference size
     sprite_size: Size  # its size in the sprites' pixels, which no style changes, so that a fade keeps them
+    coarse_size: Size  # its inference size without a refinement network, which no style changes either
     regions: dict[RegionKey, Region]  # empty if there is nothing to stylize
     opacity: np.ndarray | float  # of the result over the source
     visibility: np.ndarray | None  # the weights of the statistics; None if no pixel is transparent
@@ -70,7 +71,8 @@ def plan_areas(
     models = [layer.style.model for layer in layers]
     is_on_host = any(model.operations is HOST_OPERATIONS for model in models)
     operations = HOST_OPERATIONS if is_on_host else models[0].operations
-    areas = {}
+    coarse_edge = DEFAULT_SHORT_EDGE if settings.is_still else STREAM_SHORT_EDGE
+    coarse_size, areas = _limit_size(letterbox.frame_size, settings, coarse_edge), {}
     for key, (box, size, sprite_size) in plan_area_sizes(letterbox, settings).items():
         mask_size = scale_size(size, _MASK_SCALE)
         area_masks = masks.crop_to_box(box, letterbox.frame_size) if letterbox.has_bars else masks
@@ -82,6 +84,7 @@ def plan_areas(
             box,
             size,
             sprite_size,
+            scale_size(box.size, min(coarse_size) / min(letterbox.frame_size)),
             regions,
             opacity,
             visibility,
@@ -103,5 +106,9 @@ def _plan_color_preservation(settings: RenderSettings, person_matte: np.ndarray 
 def _list_layer_sizes(frame_size: Size, settings: RenderSettings) -> list[Size]:
     specs = (layer.style.model.manifest.spec for layer in list_layers(settings))
     edges = (spec.default_short_edge if settings.is_still else spec.stream_short_edge for spec in specs)
-    limits = (min(edge, settings.max_short_edge or edge) for edge in edges)
-    return [compute_inference_size(frame_size, settings.short_edge, limit) for limit in limits]
+    return [_limit_size(frame_size, settings, edge) for edge in edges]
+
+
+def _limit_size(frame_size: Size, settings: RenderSettings, default_edge: int) -> Size:
+    limit = min(default_edge, settings.max_short_edge or default_edge)
+    return compute_inference_size(frame_size, settings.short_edge, limit)

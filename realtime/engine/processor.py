@@ -155,11 +155,12 @@ def _smooth_images(
 
 
 def _restore_size_with_texture(base: Pixels, area: _SmoothedArea) -> Pixels:
-    plan, colors = area.plan, area.state.inference.colors
+    plan, operations, colors = area.plan, area.plan.operations, area.state.inference.colors
     texture = Texture(area.images[1], mix_regions(area.layers, plan, colors), area.exposure.gain)
-    if plan.box.size > max(plan.size, plan.sprite_size):
+    if plan.box.size > plan.sprite_size:
         # The whole layer is added with at least this gate, so its coarser bands are first taken out again.
-        texture = texture._replace(min_gate=MIN_FINE_GATE * min(1, max(plan.size) / max(plan.sprite_size)))
-        coarse_texture = texture._replace(layer=mix_regions(area.reduced_layers, plan, colors))
-        base = plan.operations.add_texture(base, coarse_texture, True)
-    return plan.operations.restore_size(base, area.reduced, area.source, texture)
+        texture = texture._replace(min_gate=MIN_FINE_GATE * max(plan.coarse_size) / max(plan.sprite_size))
+        coarse_layer = mix_regions(area.reduced_layers, plan, colors)
+        coarse_layer = operations.resize_image(operations.resize_image(coarse_layer, plan.coarse_size), plan.size)
+        base = operations.add_texture(base, texture._replace(layer=coarse_layer), True)
+    return operations.restore_size(base, area.reduced, area.source, texture)
