@@ -9,7 +9,7 @@ import numpy as np
 from brushcam.backends.cuda.arrays import CudaArray, upload_array
 from brushcam.backends.step_arrays import build_layer_arrays, build_step_arrays, build_step_outputs, compute_padding
 from brushcam.core.frame import Size
-from brushcam.imaging.detail import Texture, compute_gate_size
+from brushcam.imaging.detail import GatedLayer, compute_gate_size
 from brushcam.imaging.exposure import MIN_DIVISOR, Exposure
 from brushcam.imaging.operations import Pixels, Weight
 from brushcam.imaging.resize import get_size
@@ -71,7 +71,9 @@ class DeviceOperations:
         planes = np.stack([flow[..., axis] * (2 / side) for axis, side in enumerate(get_size(flow))])
         return self._run_graph("blend_warped", previous, current, planes[None], retention)
 
-    def restore_size(self, stylized: Pixels, reduced: Pixels, source: Pixels, texture: Texture | None = None) -> Pixels:
+    def restore_size(
+        self, stylized: Pixels, reduced: Pixels, source: Pixels, texture: GatedLayer | None = None
+    ) -> Pixels:
         if get_size(source) <= get_size(stylized):
             return self.resize_image(self.add_texture(stylized, texture) if texture else stylized, get_size(source))
         image = self._run_graph("restore_size", stylized, reduced, source)
@@ -88,7 +90,7 @@ class DeviceOperations:
         total_gain = np.array(total is not None, np.float32)
         return self._run_graph("add_layer", layer if total is None else total, layer, total_gain, matrix)
 
-    def add_texture(self, image: Pixels, texture: Texture, is_excess: bool = False) -> Pixels:
+    def add_texture(self, image: Pixels, texture: GatedLayer, is_excess: bool = False) -> Pixels:
         scalars = (np.array(value, np.float32) for value in (texture.min_gate, is_excess))
         return self._run_graph("add_texture", image, texture.gate, texture.layer, _create_map(texture.gain), *scalars)
 

@@ -22,7 +22,7 @@ from brushcam.engine.temporal import TemporalPlan, TemporalSmoother
 from brushcam.engine.texture import LayerRenderer, Layers, mix_regions
 from brushcam.engine.tracking import find_changed_centers, track_area
 from brushcam.imaging.color_preservation import compute_brightness_weights
-from brushcam.imaging.detail import Texture
+from brushcam.imaging.detail import GatedLayer
 from brushcam.imaging.exposure import Exposure, estimate_exposure, normalize_exposure
 from brushcam.imaging.flow import compute_preview_size, create_thumbnail
 from brushcam.imaging.operations import HOST_OPERATIONS, PixelOperations, Pixels
@@ -156,7 +156,7 @@ def _smooth_images(
 
 def _restore_size_with_texture(base: Pixels, area: _SmoothedArea) -> Pixels:
     plan, operations, colors = area.plan, area.plan.operations, area.state.inference.colors
-    texture = Texture(area.images[1], mix_regions(area.layers, plan, colors), area.exposure.gain)
+    texture = GatedLayer(area.images[1], mix_regions(area.layers, plan, colors), area.exposure.gain)
     if plan.box.size > plan.sprite_size:
         # The whole layer is added with at least this gate, so its coarser bands are first taken out again.
         texture = texture._replace(min_gate=MIN_FINE_GATE * max(plan.coarse_size) / max(plan.sprite_size))

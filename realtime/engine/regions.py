@@ -61,7 +61,7 @@ class _Part(NamedTuple):
 
 def list_layers(settings: RenderSettings) -> list[Layer]:
     """Return the layers of every region of every term."""
-    styles = (style for term, _ in settings.list_terms() for style in _list_region_styles(term))
+    styles = (style for term, _ in settings.list_terms() for style in term.list_region_styles())
     return [Layer(*layer) for style in styles for layer in style.layers]
 
 
@@ -101,10 +101,6 @@ def stack_mask(masks: list[np.ndarray], mask: np.ndarray | None) -> np.ndarray |
     return mask / sum(masks, _MIN_COVERAGE) if len(masks) > 1 else 1.0
 
 
-def _list_region_styles(settings: RenderSettings) -> Sequence[Style]:
-    return [settings.style] if settings.mask is None else settings.style.get_region_styles()
-
-
 def _list_mixed_parts(settings: RenderSettings, masks: FrameMasks, size: Size) -> list[_Part]:
     """In a `CrossFade`, the parts with the same style and strength are joined, so that they take one inference."""
     terms = settings.list_terms()
@@ -123,7 +119,7 @@ def _list_parts(
     settings: RenderSettings, levels: np.ndarray | None, person_matte: np.ndarray | None, size: Size
 ) -> Iterator[_Part]:
     """Yield the mask's regions. With `person_strength`, the people in each are a part of their own."""
-    styles, person_index = _list_region_styles(settings), settings.person_region_index
+    styles, person_index = settings.list_region_styles(), settings.person_region_index
     if levels is None:
         styles, masks = [settings.style], [np.ones((1, 1), np.float32)]
     elif person_index is None:

@@ -4,7 +4,7 @@ from functools import cache
 
 import numpy as np
 
-from brushcam.imaging.detail import Texture, restore_size
+from brushcam.imaging.detail import GatedLayer, restore_size
 from brushcam.imaging.flow import MotionEstimator
 from brushcam.imaging.scene import draw_scene
 from brushcam.imaging.texture.atlas import Atlas
@@ -30,4 +30,4 @@ def load_kernels() -> None:
     patches = atlas.choose_patches(np.full(len(sprites.seeds), -1), scene.sample_cells(sprites.centers), sprites.seeds)
     sheet = create_sheet(atlas, size, size, False, np.asarray)
     layer = draw_sprites(sheet, place_sprites(sheet, sprites, patches))
-    restore_size(reduced, reduced, image, Texture(reduced, layer, 1))
+    restore_size(reduced, reduced, image, GatedLayer(reduced, layer, 1))

@@ -39,7 +39,7 @@ def convert_gate(gate: np.ndarray) -> np.ndarray:
     return cv2.cvtColor(cv2.convertScaleAbs(gate, alpha=GATE_UNIT), cv2.COLOR_GRAY2RGB)
 
 
-class Texture(NamedTuple):
+class GatedLayer(NamedTuple):
     """A term `gain` * max(`gate`, `min_gate`) * `layer`. `gate` and a map `gain` are stretched over the layer."""
 
     gate: Any
@@ -49,7 +49,7 @@ class Texture(NamedTuple):
 
 
 def restore_size(
-    stylized: np.ndarray, reduced: np.ndarray, source: np.ndarray, texture: Texture | None = None
+    stylized: np.ndarray, reduced: np.ndarray, source: np.ndarray, texture: GatedLayer | None = None
 ) -> np.ndarray:
     """Resize `stylized` to the size of `source`, and add the detail that downscaling it to `reduced` removed.
 
@@ -64,14 +64,14 @@ def restore_size(
     return resized
 
 
-def add_texture(image: np.ndarray, texture: Texture, is_excess: bool = False) -> np.ndarray:
-    """With `is_excess`, instead subtract what `Texture.min_gate` adds to the term."""
+def add_texture(image: np.ndarray, texture: GatedLayer, is_excess: bool = False) -> np.ndarray:
+    """With `is_excess`, instead subtract what `GatedLayer.min_gate` adds to the term."""
     result, factors = np.array(image, order="C"), _compute_factors(texture, is_excess)
     run_in_bands(_add_layer_rows, result, require_array(texture.layer), factors, -1 if is_excess else 1)
     return result
 
 
-def _compute_factors(texture: Texture, is_excess: bool) -> np.ndarray:
+def _compute_factors(texture: GatedLayer, is_excess: bool) -> np.ndarray:
     gate, layer, gain, min_gate = texture
     gates = cv2.extractChannel(gate, 0) / np.float32(GATE_UNIT)
     weights = np.maximum(gates, min_gate) - (gates if is_excess else 0)

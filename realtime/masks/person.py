@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 
 from brushcam.core.frame import Frame
-from brushcam.imaging.color import compute_levels
+from brushcam.imaging.difference import compute_difference
 from brushcam.imaging.flow import remap_image
 from brushcam.imaging.resize import compute_inference_size, resize_image
 from brushcam.masks.detection import detect_people
@@ -85,7 +85,7 @@ class PersonTracker:
 
 
 def _compute_error(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    return compute_levels(cv2.absdiff(first, second)).astype(np.float32)
+    return compute_difference(first, second).astype(np.float32)
 
 
 def _measure_edge_mismatch(probabilities: np.ndarray, mismatch: np.ndarray) -> float:

@@ -29,6 +29,5 @@ def _scale_setting(settings: RenderSettings, field_name: str, level: float) -> R
     """The setting's own value is the one at level 1."""
     value, floor = getattr(settings, field_name), settings.react_floor
     if field_name == "strength":  # `none` in a blend weakens the style further
-        styles = [settings.style] if settings.mask is None else settings.style.get_region_styles()
-        floor /= min((style.strength for style in styles if style.strength), default=1)
+        floor /= min((style.strength for style in settings.list_region_styles() if style.strength), default=1)
     return replace(settings, **{field_name: value - (1 - level) * max(0, value - floor)})

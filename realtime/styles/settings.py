@@ -109,6 +109,9 @@ class RenderSettings:
         """Return the settings whose outputs are mixed, with weights that sum to 1."""
         return [(self, 1.0)]
 
+    def list_region_styles(self) -> Sequence[Style]:
+        return [self.style] if self.mask is None else self.style.get_region_styles()
+
     @property
     def person_region_index(self) -> int | None:
         """The index of the people's style in `Style.get_region_styles`, if the mask is a `MaskMode`."""
