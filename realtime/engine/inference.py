@@ -17,7 +17,7 @@ from brushcam.engine.skipping import BOX_MARGIN, can_crop
 from brushcam.engine.temporal import TemporalPlan
 from brushcam.engine.texture import Layers, mix_components
 from brushcam.imaging.boxes import Box, crop_map, find_bounding_box, intersect_boxes
-from brushcam.imaging.detail import compute_gate_size
+from brushcam.imaging.detail import GATE_STRIDE, compute_gate_box, compute_gate_size
 from brushcam.imaging.operations import HOST_OPERATIONS, PixelOperations, Pixels, Weight
 from brushcam.imaging.resize import get_size, resize_image, scale_size
 from brushcam.models.protocol import NoiseSource, PreparedStyle, StepInputs
@@ -80,8 +80,9 @@ class RegionRenderer:
             boxes = [Box.from_size(area.size)] if is_measuring or not update else update.boxes
             is_croppable = operations is HOST_OPERATIONS and inputs.image is scene.image and can_crop(model, area.size)
             if mask is not None and is_croppable:
-                boxes = _fit_boxes(boxes, mask, area.size, model.manifest.spec.stride)
-            for box in boxes:
+                boxes = _fit_boxes(boxes, mask, area.size)
+            for inner_box in boxes:
+                box = inner_box.add_margin(BOX_MARGIN, area.size, model.manifest.spec.stride)
                 is_whole = box.size == area.size
                 outputs = model.run_step(cropped := inputs if is_whole else _crop_inputs(inputs, box))
                 next_state.statistics[keys] = outputs.statistics
@@ -89,13 +90,13 @@ class RegionRenderer:
                     next_state.measured_statistics[keys] = _recover_statistics(inputs, outputs.statistics)
                 base = operations.upload_array(outputs.image)
                 base = operations.restore_size(base, cropped.image, scene.image if is_whole else cropped.image)
-                if results[0] is scene.image and not is_whole:
+                if results[0] is scene.image and inner_box.size != area.size:
                     results[0] = scene.image.copy()
-                results[0] = _paste_image(base, results[0], box, weights, operations)
+                results[0] = _paste_image(base, results[0], box, inner_box, weights, operations)
                 if inputs.layer is not None and outputs.gate is not None:
-                    gate_box = box.rescale(area.size, get_size(results[1]))
+                    gate_box, inner_box = map(compute_gate_box, (box, inner_box))
                     gate = operations.resize_image(operations.upload_array(outputs.gate), gate_box.size)
-                    results[1] = _paste_image(gate, results[1], gate_box, gate_weights, operations)
+                    results[1] = _paste_image(gate, results[1], gate_box, inner_box, gate_weights, operations)
         if update:  # the parts that are skipped would not follow a change of the statistics
             next_state = replace(state, measured_statistics=state.measured_statistics | next_state.measured_statistics)
         return tuple(results), next_state
@@ -132,16 +133,19 @@ class RegionRenderer:
         return StepInputs(image, style, noise, masks, statistics, update_rate, first.strength, first.match_color, layer)
 
 
-def _paste_image(image: Pixels, background: Pixels, box: Box, weights: Weight, operations: PixelOperations) -> Pixels:
-    """`image` has the size of `box`, and a map of `weights` is stretched over `background`.
+def _paste_image(
+    image: Pixels, background: Pixels, box: Box, inner_box: Box, weights: Weight, operations: PixelOperations
+) -> Pixels:
+    """Paste the `inner_box` of an `image` that covers `box`. A map of `weights` is stretched over `background`.
 
-    Unless `box` is all of `background`, that is modified.
+    Unless `inner_box` is all of `background`, that is modified.
     """
     size = get_size(background)
-    if box.size == size:
+    if inner_box.size == size:
         return operations.blend_by_mask(image, background, weights)
-    weights = crop_map(weights, box, size) if isinstance(weights, np.ndarray) else weights
-    background[box.slices] = operations.blend_by_mask(image, background[box.slices], weights)
+    weights = crop_map(weights, inner_box, size) if isinstance(weights, np.ndarray) else weights
+    image = image[inner_box.shift_origin(box).slices]
+    background[inner_box.slices] = operations.blend_by_mask(image, background[inner_box.slices], weights)
     return background
 
 
@@ -153,11 +157,11 @@ def _recover_statistics(inputs: StepInputs, statistics: ArrayLike) -> np.ndarray
     return previous + (np.asarray(statistics) - previous) / inputs.update_rate
 
 
-def _fit_boxes(boxes: list[Box], mask: np.ndarray, size: Size, stride: int) -> list[Box]:
+def _fit_boxes(boxes: list[Box], mask: np.ndarray, size: Size) -> list[Box]:
     """Return the parts of `boxes` that are needed to stylize where `mask` is not 0."""
     # A mask is interpolated, so it reaches into the samples beside its own.
     support = cv2.dilate((mask > 0).view(np.uint8), np.ones((3, 3), np.uint8))
-    bounds = find_bounding_box(support, size, BOX_MARGIN, stride)
+    bounds = find_bounding_box(support, size, alignment=GATE_STRIDE)
     return [part for box in boxes if bounds and (part := intersect_boxes(box, bounds))]
 
 

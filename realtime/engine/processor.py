@@ -18,9 +18,9 @@ from brushcam.engine.canvas import Canvas, create_canvas, get_transparency
 from brushcam.engine.inference import RegionRenderer, Scene
 from brushcam.engine.regions import FrameMasks
 from brushcam.engine.state import AreaState, StreamState
-from brushcam.engine.temporal import TemporalPlan, TemporalSmoother
+from brushcam.engine.temporal import TemporalPlan, plan_smoothing
 from brushcam.engine.texture import LayerRenderer, Layers, mix_regions
-from brushcam.engine.tracking import find_changed_centers, track_area
+from brushcam.engine.tracking import advance_track, compute_flow, find_changed_centers, track_motion
 from brushcam.imaging.color_preservation import compute_brightness_weights
 from brushcam.imaging.detail import GatedLayer
 from brushcam.imaging.exposure import Exposure, estimate_exposure, normalize_exposure
@@ -51,7 +51,7 @@ class FrameProcessor:
 
     def __init__(self) -> None:
         raise_trim_threshold()
-        self._smoother, self._renderer = TemporalSmoother(), RegionRenderer()
+        self._renderer = RegionRenderer()
         self._get_layer_renderer = lru_cache(8)(lambda key: LayerRenderer())
         self._executor = ThreadPoolExecutor(1, "sprites")
         self.stage_seconds: dict[str, float] = defaultdict(float)  # accumulated wall time, for benchmarks
@@ -80,11 +80,12 @@ class FrameProcessor:
         operations, is_on_host = plan.operations, plan.operations is HOST_OPERATIONS
         preview = canvas.read_preview(plan.box, compute_preview_size(plan.sprite_size))
         thumbnail = create_thumbnail(preview, plan.sprite_size)
-        track_sprites = partial(track_area, thumbnail, plan.sprite_size, settings, seconds)
+        arguments = thumbnail, plan.sprite_size, settings, state.track
         if not plan.regions:
-            return None, AreaState(track_sprites(state.track))
-        # The sprites take about as long as the dense flow, and neither keeps two cores busy.
-        pending_track = self._executor.submit(track_sprites, state.track)
+            return None, AreaState(advance_track(*arguments, seconds, track_motion(*arguments)))
+        # The sprites take about as long as this thread's work before the network, and neither keeps two cores busy.
+        pending_shifts = self._executor.submit(track_motion, *arguments)
+        pending_track = self._executor.submit(lambda: advance_track(*arguments, seconds, pending_shifts.result()))
         pending_layers = self._executor.submit(
             lambda: self._get_layer_renderer(key).draw_layers(plan, pending_track.result().sprites, settings.is_still)
         )
@@ -95,10 +96,11 @@ class FrameProcessor:
         normalized, preview = operations.normalize_exposure(reduced, exposure), normalize_exposure(preview, exposure)
         is_resized = bool(state.smoothed) and get_size(state.smoothed[0]) != plan.size
         with self._measure_stage("motion"):
-            temporal_plan, temporal_state = self._smoother.plan_frame(
+            temporal_plan, temporal_state = plan_smoothing(
                 preview,
                 thumbnail if exposure.is_normal else create_thumbnail(preview, plan.sprite_size),
                 plan,
+                lambda: compute_flow(state.track, pending_shifts.result()),
                 lambda: find_changed_centers(state.track, pending_track.result()),
                 seconds,
                 state.temporal,

@@ -6,8 +6,10 @@ import cv2
 import numpy as np
 
 from brushcam.core.frame import Size
-from brushcam.imaging.boxes import Box, crop_map, find_component_boxes
-from brushcam.imaging.resize import blend_images, get_size, scale_size
+from brushcam.imaging.blending import blend_images
+from brushcam.imaging.boxes import Box, cover_cells, crop_map
+from brushcam.imaging.detail import GATE_STRIDE
+from brushcam.imaging.resize import get_size, scale_size
 from brushcam.imaging.texture.sprites import RADIUS
 from brushcam.models.protocol import StyleModel
 
@@ -15,16 +17,17 @@ from brushcam.models.protocol import StyleModel
 BOX_MARGIN = 32
 MEASURING_SECONDS = 0.35  # from a change to the next whole frame, which alone measures the statistics
 # While the statistics are this far from the scene's they move, which changes every part, so nothing is skipped.
-START_DRIFT, STOP_DRIFT = 0.025, 0.01
-MAX_CHANGED_FRACTION = 0.8  # of the cells
+START_DRIFT, STOP_DRIFT = 0.06, 0.03
+_MAX_COVERAGE = 0.75  # of the frame, by the changed cells with their margins
 _CELL_SIDE = 16
 _MAX_UNCROPPED_PIXELS = 320 * 240  # up to this size, the margins would cost more than cropping saves
-_MAX_BOX_COVERAGE = 0.8  # of the frame
+_STEP_COST = 12_000  # the pixels that take as long as one more step
+_MAX_COST_FRACTION = 0.9  # of a whole frame's
 
 
 class PartialUpdate(NamedTuple):
     size: Size  # the inference size
-    boxes: list[Box]  # disjoint; may be empty
+    boxes: list[Box]  # disjoint, and without their margins; may be empty
     weights: np.ndarray  # in 0..1; 0 outside the boxes and at their inner edges, so there are no seams
     is_whole: bool  # whether the network runs on the whole frame all the same
 
@@ -48,16 +51,33 @@ def compute_grid_size(size: Size) -> Size:
 
 def find_sprite_cells(centers: np.ndarray, sprite_size: Size, grid_size: Size) -> np.ndarray:
     """Return booleans of `grid_size`: whether a cell is near one of `centers`. `plan_partial_update` adds a cell."""
-    cells, zoom = np.zeros(grid_size[::-1], np.uint8), grid_size[0] / sprite_size[0]
-    for x, y in (centers * zoom).astype(int).tolist():
-        cv2.circle(cells, (x, y), round(RADIUS * zoom) - 1, (1,), cv2.FILLED)
-    return cells.view(bool)
+    zoom = grid_size[0] / sprite_size[0]
+    radius, cells = max(round(RADIUS * zoom) - 1, 0), np.zeros(grid_size[::-1], np.uint8)
+    x, y = (centers * zoom).astype(int).clip(0, np.subtract(grid_size, 1)).T
+    cells[y, x] = 1
+    return cv2.dilate(cells, cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * radius + 1,) * 2)).view(bool)
+
+
+def can_skip_cells(changed_cells: np.ndarray) -> bool:
+    """Return whether enough cells lie outside the margins of those that have changed."""
+    side = 2 * (1 + BOX_MARGIN // _CELL_SIDE) + 1
+    return cv2.dilate(changed_cells.view(np.uint8), np.ones((side, side), np.uint8)).mean() <= _MAX_COVERAGE
 
 
 def plan_partial_update(changed_cells: np.ndarray, size: Size, stride: int, is_measuring_due: bool) -> PartialUpdate:
-    """Boxes start at multiples of `stride`, where a network samples them like the frame."""
+    """A box with its margin starts at a multiple of `stride`, where a network samples them like the frame."""
     cells = cv2.dilate(changed_cells.view(np.uint8), np.ones((3, 3), np.uint8))
-    boxes = find_component_boxes(cells, size, BOX_MARGIN, stride)
-    is_whole = is_measuring_due or sum(box.area for box in boxes) > _MAX_BOX_COVERAGE * size[0] * size[1]
-    weights = cv2.resize(cells.astype(np.float32), scale_size(get_size(cells), 4))
+    cell_boxes = cover_cells(cells.view(bool), BOX_MARGIN / _CELL_SIDE, _STEP_COST / _CELL_SIDE**2)
+    boxes = [_convert_box(box, get_size(cells), size) for box in cell_boxes]
+    cost = sum(box.add_margin(BOX_MARGIN, size, stride).area + _STEP_COST for box in boxes)
+    is_whole = is_measuring_due or cost > _MAX_COST_FRACTION * size[0] * size[1]
+    weights = (2 * cv2.resize(cells.astype(np.float32), scale_size(get_size(cells), 4)) - 1).clip(0)
     return PartialUpdate(size, boxes, weights, is_whole)
+
+
+def _convert_box(box: Box, grid_size: Size, size: Size) -> Box:
+    """From cells to pixels. Adjacent boxes stay adjacent."""
+    edges = zip(box, grid_size[::-1] * 2, size[::-1] * 2, strict=True)
+    return Box(
+        *(side if edge == count else edge * side // count // GATE_STRIDE * GATE_STRIDE for edge, count, side in edges)
+    )

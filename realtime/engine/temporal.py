@@ -1,12 +1,11 @@
 """Temporal smoothing.
 
-The content statistics and the previous output carry over until the next cut. That output is warped along the optical
+The content statistics and the previous output carry over until the next cut. That output is warped along the sprites'
 flow, and blended in wherever the scene still matches.
 """
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from functools import lru_cache
 from math import exp
 from typing import NamedTuple
 
@@ -17,20 +16,22 @@ from brushcam.core.frame import Size
 from brushcam.engine.areas import AreaPlan
 from brushcam.engine.regions import Region, RegionKey
 from brushcam.engine.skipping import (
-    MAX_CHANGED_FRACTION,
     MEASURING_SECONDS,
     START_DRIFT,
     STOP_DRIFT,
     PartialUpdate,
     can_crop,
+    can_skip_cells,
     compute_grid_size,
     find_sprite_cells,
     plan_partial_update,
 )
+from brushcam.imaging.blending import blend_images
 from brushcam.imaging.changes import find_changed_cells, measure_mismatch, reduce_to_cells
-from brushcam.imaging.flow import MotionEstimator
+from brushcam.imaging.cuts import is_cut
+from brushcam.imaging.flow import measure_motion
 from brushcam.imaging.operations import HOST_OPERATIONS
-from brushcam.imaging.resize import blend_images, get_size, resize_image
+from brushcam.imaging.resize import get_size, resize_image
 
 # Time constants at a smoothing of 1.
 _STATISTICS_SECONDS = 1.0
@@ -57,7 +58,7 @@ class RegionSummary:
 @dataclass(frozen=True, eq=False)
 class TemporalState:
     size: Size  # `AreaPlan.sprite_size`, so that a change of only the inference size is blended over
-    thumbnail: np.ndarray  # blended like the output, so that the flow also finds a slow drift
+    thumbnail: np.ndarray  # blended like the output, so that its lag lowers the confidence
     regions: dict[RegionKey, RegionSummary]
     preview: np.ndarray | None = None  # each part as it was when it was last stylized
     accumulated_decay: float = 0.0
@@ -70,80 +71,76 @@ class TemporalPlan(NamedTuple):
     """How one frame uses the frames before it. The defaults use none."""
 
     update_rate: float = 1.0
-    flow: np.ndarray | None = None  # at the thumbnail's size
+    flow: np.ndarray | None = None
     retention: np.ndarray | None = None  # the weight of the previous output, at the thumbnail's size
     partial_update: PartialUpdate | None = None  # None stylizes the whole frame
 
 
-class TemporalSmoother:
-    def __init__(self) -> None:
-        self._get_estimator = lru_cache(8)(lambda size: MotionEstimator())
+def plan_smoothing(
+    preview: np.ndarray,
+    thumbnail: np.ndarray,
+    area: AreaPlan,
+    get_flow: Callable[[], np.ndarray],
+    find_changed_centers: Callable[[], np.ndarray],
+    elapsed_seconds: float,
+    state: TemporalState | None,
+    drift: float,
+) -> tuple[TemporalPlan, TemporalState | None]:
+    """`elapsed_seconds` is the time since the frame that `state` comes from.
 
-    def plan_frame(
-        self,
-        preview: np.ndarray,
-        thumbnail: np.ndarray,
-        area: AreaPlan,
-        find_changed_centers: Callable[[], np.ndarray],
-        elapsed_seconds: float,
-        state: TemporalState | None,
-        drift: float,
-    ) -> tuple[TemporalPlan, TemporalState | None]:
-        """`elapsed_seconds` is the time since the frame that `state` comes from.
+    `get_flow` and `find_changed_centers` wait for the sprites, and `drift` is from `InferenceState.measure_drift`.
+    """
+    if not (smoothing := area.smoothing):
+        return TemporalPlan(), None
+    preview = cv2.GaussianBlur(preview, (3, 3), 0)
+    texture = area.texture if area.has_gate else None
+    summaries = {key: _summarize_region(region, texture) for key, region in area.regions.items()}
+    next_state = TemporalState(area.sprite_size, thumbnail, summaries, preview)
+    if state is None or state.size != area.sprite_size or state.thumbnail.shape != thumbnail.shape:
+        return TemporalPlan(), next_state
+    motion = measure_motion(state.thumbnail, thumbnail, get_flow())
+    if is_cut(state.thumbnail, thumbnail, motion.warped):
+        return TemporalPlan(), next_state
 
-        `find_changed_centers` waits for the sprites, and `drift` is from `InferenceState.measure_drift`.
-        """
-        if not (smoothing := area.smoothing):
-            return TemporalPlan(), None
-        preview = cv2.GaussianBlur(preview, (3, 3), 0)
-        texture = area.texture if area.has_gate else None
-        summaries = {key: _summarize_region(region, texture) for key, region in area.regions.items()}
-        next_state = TemporalState(area.sprite_size, thumbnail, summaries, preview)
-        if state is None or state.size != area.sprite_size or state.thumbnail.shape != thumbnail.shape:
-            return TemporalPlan(), next_state
-        motion = self._get_estimator(thumbnail.shape).estimate_motion(state.thumbnail, thumbnail)
-        if motion.is_cut:
-            return TemporalPlan(), next_state
+    update_rate = 1 - exp(-elapsed_seconds / (smoothing * _STATISTICS_SECONDS))
+    change = _measure_change(state.regions, summaries)
+    refresh, is_fade = _plan_refresh(change, state.changed_frame_count)
+    if refresh is None:
+        return TemporalPlan(update_rate), replace(next_state, accumulated_decay=state.accumulated_decay)
 
-        update_rate = 1 - exp(-elapsed_seconds / (smoothing * _STATISTICS_SECONDS))
-        change = _measure_change(state.regions, summaries)
-        refresh, is_fade = _plan_refresh(change, state.changed_frame_count)
-        if refresh is None:
-            return TemporalPlan(update_rate), replace(next_state, accumulated_decay=state.accumulated_decay)
+    accumulated_decay = state.accumulated_decay + elapsed_seconds / (smoothing * _OUTPUT_SECONDS)
+    decay = min(accumulated_decay, 100) if accumulated_decay >= _MIN_DECAY else 0.0
+    mask_change = _measure_mask_change(state.regions, summaries, get_size(thumbnail))
+    retention = np.exp(-decay * (1 + (_MOVING_DECAY_MULTIPLIER - 1) * motion.normalized_magnitude))
+    retention *= 1 - mask_change
+    next_state = replace(
+        next_state,
+        thumbnail=blend_images(motion.warped, thumbnail, retention * motion.confidence),
+        accumulated_decay=0.0 if decay else accumulated_decay,
+        changed_frame_count=state.changed_frame_count + 1 if change else 0,
+    )
+    previous = resize_image(state.thumbnail, get_size(preview)) if state.preview is None else state.preview
+    retention *= np.minimum(motion.confidence, 1 - measure_mismatch(previous, preview, motion))
+    # Where things move, the output decays fast enough to follow a fade, and refreshing it would add flicker.
+    retention *= 1 - refresh * (1 - motion.normalized_magnitude if is_fade else 1)
 
-        accumulated_decay = state.accumulated_decay + elapsed_seconds / (smoothing * _OUTPUT_SECONDS)
-        decay = min(accumulated_decay, 100) if accumulated_decay >= _MIN_DECAY else 0.0
-        mask_change = _measure_mask_change(state.regions, summaries, get_size(thumbnail))
-        retention = np.exp(-decay * (1 + (_MOVING_DECAY_MULTIPLIER - 1) * motion.normalized_magnitude))
-        retention *= 1 - mask_change
-        next_state = replace(
-            next_state,
-            thumbnail=blend_images(motion.warped, thumbnail, retention * motion.confidence),
-            accumulated_decay=0.0 if decay else accumulated_decay,
-            changed_frame_count=state.changed_frame_count + 1 if change else 0,
-        )
-        previous = resize_image(state.thumbnail, get_size(preview)) if state.preview is None else state.preview
-        retention *= np.minimum(motion.confidence, 1 - measure_mismatch(previous, preview, motion))
-        # Where things move, the output decays fast enough to follow a fade, and refreshing it would add flicker.
-        retention *= 1 - refresh * (1 - motion.normalized_magnitude if is_fade else 1)
-
-        is_settled = drift < (START_DRIFT if state.is_settled else STOP_DRIFT)
-        next_state = replace(next_state, is_settled=is_settled)
-        if refresh or not is_settled or not _can_skip(area):
-            return TemporalPlan(update_rate, motion.flow, retention), next_state
-        grid_size = compute_grid_size(area.size)
-        cells = find_changed_cells(previous, preview, motion.flow, grid_size)
-        cells |= reduce_to_cells(mask_change > _MIN_MASK_CHANGE, grid_size)
-        if cells.mean() <= MAX_CHANGED_FRACTION:
-            cells |= find_sprite_cells(find_changed_centers(), area.sprite_size, grid_size)
-        if cells.mean() > MAX_CHANGED_FRACTION:
-            return TemporalPlan(update_rate, motion.flow, retention), next_state
-        partial_seconds = state.partial_seconds + elapsed_seconds if state.partial_seconds or cells.any() else 0
-        stride = max(region.style.model.manifest.spec.stride for region in area.regions.values())
-        update = plan_partial_update(cells, area.size, stride, partial_seconds > MEASURING_SECONDS)
-        preview, partial_seconds = update.apply_to(previous, preview), 0 if update.is_whole else partial_seconds
-        next_state = replace(next_state, preview=preview, partial_seconds=partial_seconds)
-        return TemporalPlan(update_rate, motion.flow, retention, update), next_state
+    is_settled = drift < (START_DRIFT if state.is_settled else STOP_DRIFT)
+    next_state = replace(next_state, is_settled=is_settled)
+    if refresh or not is_settled or not _can_skip(area):
+        return TemporalPlan(update_rate, motion.flow, retention), next_state
+    grid_size = compute_grid_size(area.size)
+    cells = find_sprite_cells(find_changed_centers(), area.sprite_size, grid_size)
+    if can_skip_cells(cells):
+        cells |= find_changed_cells(previous, preview, grid_size)
+        cells |= mask_change.any() and reduce_to_cells(mask_change > _MIN_MASK_CHANGE, grid_size)
+    if not can_skip_cells(cells):
+        return TemporalPlan(update_rate, motion.flow, retention), next_state
+    partial_seconds = state.partial_seconds + elapsed_seconds if state.partial_seconds or cells.any() else 0
+    stride = max(region.style.model.manifest.spec.stride for region in area.regions.values())
+    update = plan_partial_update(cells, area.size, stride, partial_seconds > MEASURING_SECONDS)
+    preview, partial_seconds = update.apply_to(previous, preview), 0 if update.is_whole else partial_seconds
+    next_state = replace(next_state, preview=preview, partial_seconds=partial_seconds)
+    return TemporalPlan(update_rate, motion.flow, retention, update), next_state
 
 
 def _can_skip(area: AreaPlan) -> bool:

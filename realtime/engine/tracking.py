@@ -10,10 +10,10 @@ from brushcam.engine.areas import compute_elapsed_seconds, plan_area_sizes
 from brushcam.engine.canvas import create_canvas
 from brushcam.engine.regions import list_layers
 from brushcam.engine.state import AreaState, StreamState, Track
-from brushcam.imaging.cuts import is_cut
+from brushcam.imaging.cuts import is_cut, match_levels
 from brushcam.imaging.flow import compute_preview_size, create_thumbnail
 from brushcam.imaging.resize import get_size
-from brushcam.imaging.texture.motion import track_points
+from brushcam.imaging.texture.motion import spread_shifts, track_points
 from brushcam.imaging.texture.placement import SceneColors, advance_sprites, create_sprites
 from brushcam.imaging.texture.sprites import Sprites
 from brushcam.styles.settings import RenderSettings
@@ -28,33 +28,61 @@ class CameraTracker:
         elapsed_seconds = compute_elapsed_seconds(frame, state.timestamp)
         for key, (box, _, size) in plan_area_sizes(canvas.letterbox, settings).items():
             thumbnail = create_thumbnail(canvas.read_preview(box, compute_preview_size(size)), size)
-            track = track_area(thumbnail, size, settings, elapsed_seconds, state.get_area(key).track)
-            areas[key] = AreaState(track)
+            arguments = thumbnail, size, settings, state.get_area(key).track
+            areas[key] = AreaState(advance_track(*arguments, elapsed_seconds, track_motion(*arguments)))
         return StreamState(float(frame.timestamp), canvas.letterbox, areas)
 
 
-def track_area(
-    thumbnail: np.ndarray, size: Size, settings: RenderSettings, elapsed_seconds: float, previous: Track | None
+def track_motion(
+    thumbnail: np.ndarray, size: Size, settings: RenderSettings, previous: Track | None
+) -> np.ndarray | None:
+    """Return each sprite's shift, or None if the sprites start anew. `size` is the area's in the sprites' pixels."""
+    if not (previous and previous.size == size and settings.temporal_smoothing):
+        return None
+    zoom = np.divide(get_size(thumbnail), size).astype(np.float32)
+    previous_gray, gray = (cv2.cvtColor(image, cv2.COLOR_RGB2GRAY) for image in (previous.thumbnail, thumbnail))
+    shifts, camera = track_points(previous_gray, gray, previous.sprites.centers * zoom)
+    warped = cv2.warpAffine(previous.thumbnail, camera, get_size(thumbnail), borderMode=cv2.BORDER_REPLICATE)
+    if is_cut(previous.thumbnail, thumbnail, warped) and is_cut(
+        match_levels(previous.thumbnail, thumbnail), thumbnail, warped
+    ):
+        return None
+    return shifts / zoom
+
+
+def compute_flow(previous: Track | None, shifts: np.ndarray | None) -> np.ndarray:
+    """`shifts` are from `track_motion`."""
+    if previous is None or shifts is None:
+        return np.zeros((1, 1, 2), np.float32)
+    return spread_shifts(previous.sprites.centers + shifts, shifts, previous.size)
+
+
+def advance_track(
+    thumbnail: np.ndarray,
+    size: Size,
+    settings: RenderSettings,
+    previous: Track | None,
+    elapsed_seconds: float,
+    shifts: np.ndarray | None,
 ) -> Track:
-    """`size` is the area's in the sprites' pixels."""
+    """`shifts` are from `track_motion`."""
     scene = SceneColors(thumbnail, size)
-    if previous and previous.size == size and settings.temporal_smoothing:
-        zoom = np.divide(get_size(thumbnail), size).astype(np.float32)
-        previous_gray, gray = (cv2.cvtColor(image, cv2.COLOR_RGB2GRAY) for image in (previous.thumbnail, thumbnail))
-        shifts, camera = track_points(previous_gray, gray, previous.sprites.centers * zoom)
-        if not is_cut(previous.thumbnail, thumbnail, camera):
-            sprites = advance_sprites(previous.sprites, shifts / zoom, scene, elapsed_seconds)
-            return Track(size, thumbnail, _choose_patches(sprites, scene, settings))
-    return Track(size, thumbnail, _choose_patches(create_sprites(scene), scene, settings))
+    if previous is None or shifts is None:
+        sprites = create_sprites(scene)
+    else:
+        sprites = advance_sprites(previous.sprites, shifts, scene, elapsed_seconds)
+    return Track(size, thumbnail, _choose_patches(sprites, scene, settings))
 
 
 def find_changed_centers(previous: Track | None, current: Track) -> np.ndarray:
     """Return the centers of the sprites that have appeared, moved, faded, gone or got another patch."""
-    old_rows, rows = (
-        set(map(tuple, np.column_stack([sprites.centers, sprites.opacities, *sprites.patches.values()]).tolist()))
-        for sprites in ((previous or current).sprites, current.sprites)
-    )
-    return np.array([row[:2] for row in old_rows ^ rows]).reshape(-1, 2)
+    if previous is None or previous.sprites is current.sprites:
+        return np.empty((0, 2))
+    old, new = previous.sprites, current.sprites
+    _, old_rows, rows = np.intersect1d(old.seeds, new.seeds, return_indices=True)
+    is_same = (old.centers[old_rows] == new.centers[rows]).all(1) & (old.opacities[old_rows] == new.opacities[rows])
+    is_same &= old.patches.keys() == new.patches.keys()  # a sprite keeps its patch of each style
+    return np.vstack([np.delete(old.centers, old_rows[is_same], 0), np.delete(new.centers, rows[is_same], 0)])
 
 
 def _choose_patches(sprites: Sprites, scene: SceneColors, settings: RenderSettings) -> Sprites:

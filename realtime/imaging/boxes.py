@@ -7,9 +7,7 @@ import cv2
 import numpy as np
 
 from brushcam.core.frame import Size
-from brushcam.imaging.resize import blend_images, get_size, scale_size
-
-_MAP_ALIGNMENT = 12  # pixels; a multiple of the usual ratios of an image's size to a mask's
+from brushcam.imaging.resize import get_size, scale_size
 
 
 class Box(NamedTuple):
@@ -40,6 +38,14 @@ class Box(NamedTuple):
         """Return the box that covers this one after its image is resized from `size` to `new_size`."""
         return _scale_box(self, size, new_size)
 
+    def add_margin(self, margin: int, size: Size, alignment: int) -> Box:
+        """Return this box grown by `margin`, and out to multiples of `alignment`, within an image of `size`."""
+        return _scale_box(self, size, size, margin, alignment)
+
+    def shift_origin(self, outer: Box) -> Box:
+        """Return this box in the coordinates of `outer`."""
+        return Box(self.top - outer.top, self.left - outer.left, self.bottom - outer.top, self.right - outer.left)
+
 
 def merge_boxes(boxes: Iterable[Box]) -> Box:
     tops, lefts, bottoms, rights = zip(*boxes, strict=True)
@@ -52,17 +58,6 @@ def intersect_boxes(first: Box, second: Box) -> Box | None:
     return Box(top, left, bottom, right) if top < bottom and left < right else None
 
 
-def merge_overlapping_boxes(boxes: Iterable[Box]) -> list[Box]:
-    """Return disjoint boxes that cover `boxes`."""
-    merged: list[Box] = []
-    for box in boxes:
-        while overlapping := [other for other in merged if intersect_boxes(box, other)]:
-            merged = [other for other in merged if other not in overlapping]
-            box = merge_boxes([box, *overlapping])
-        merged.append(box)
-    return merged
-
-
 def find_bounding_box(mask: np.ndarray, size: Size, margin: int = 0, alignment: int = 1) -> Box | None:
     """Return the box around the nonzero values of a uint8 or bool `mask` that is stretched over an image of `size`."""
     left, top, width, height = cv2.boundingRect(mask.view(np.uint8))
@@ -70,13 +65,39 @@ def find_bounding_box(mask: np.ndarray, size: Size, margin: int = 0, alignment: 
     return _scale_box(box, get_size(mask), size, margin, alignment) if box.area else None
 
 
-def find_component_boxes(mask: np.ndarray, size: Size, margin: int, alignment: int) -> list[Box]:
-    """Like `find_bounding_box`, with disjoint boxes around the connected components of a uint8 `mask`."""
-    _, _, components, _ = cv2.connectedComponentsWithStats(mask)
-    return merge_overlapping_boxes(
-        _scale_box(Box(top, left, top + height, left + width), get_size(mask), size, margin, alignment)
-        for left, top, width, height, _ in components[1:].tolist()
-    )
+def cover_cells(cells: np.ndarray, margin: float, box_cost: float) -> list[Box]:
+    """Return disjoint boxes over the true `cells`. A box costs its area with a `margin`, plus `box_cost`.
+
+    A box is cut in two wherever that lowers the cost the most, for as long as it does.
+    """
+    boxes, pending = [], [Box.from_size(get_size(cells))]
+    while pending:
+        outer = pending.pop()
+        if not (box := find_bounding_box(cells[outer.slices], outer.size)):
+            continue
+        box = Box(*np.add(box, outer[:2] * 2).tolist())
+        row_costs = _compute_cut_costs(cells, box, margin)
+        column_costs = _compute_cut_costs(cells.T, Box(box.left, box.top, box.right, box.bottom), margin)
+        if min(row_costs.min(), column_costs.min()) + box_cost >= row_costs[-1]:
+            boxes.append(box)
+        elif row_costs.min() < column_costs.min():
+            row = box.top + int(row_costs.argmin()) + 1
+            pending += [box._replace(bottom=row), box._replace(top=row)]
+        else:
+            column = box.left + int(column_costs.argmin()) + 1
+            pending += [box._replace(right=column), box._replace(left=column)]
+    return boxes
+
+
+def _compute_cut_costs(cells: np.ndarray, box: Box, margin: float) -> np.ndarray:
+    """Return the area of the two parts, with their margins, if `box` is cut below each of its rows."""
+    part, rows = cells[box.slices], np.arange(box.top, box.bottom)
+    # Each row's box, as values that only grow when boxes are merged.
+    edges = np.array([-rows, -box.left - part.argmax(1), rows + 1, box.right - part[:, ::-1].argmax(1)])
+    edges = np.minimum(np.where(part.any(1), edges + margin, -np.inf).T, (0, 0, *cells.shape))
+    above, below = np.maximum.accumulate(edges), np.maximum.accumulate(edges[:0:-1])[::-1]
+    above, below = ((boxes[:, :2] + boxes[:, 2:]).prod(1) for boxes in (above, below))
+    return above + np.append(below, 0)
 
 
 def _scale_box(box: Box, map_size: Size, size: Size, margin: int = 0, alignment: int = 1) -> Box:
@@ -99,22 +120,3 @@ def crop_map(values: np.ndarray, box: Box, size: Size) -> np.ndarray:
     matrix = np.column_stack([np.diag(step), zoom * (box.left, box.top) + (step - 1) / 2])
     flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
     return cv2.warpAffine(values, matrix, crop_size, flags=flags, borderMode=cv2.BORDER_REPLICATE)
-
-
-def blend_by_mask(foreground: np.ndarray, background: np.ndarray, weight: np.ndarray | float) -> np.ndarray:
-    """Like `blend_images`, and faster for a map that is 0 or 1 outside a box."""
-    if not isinstance(weight, np.ndarray):
-        return blend_images(foreground, background, weight)
-    size = get_size(foreground)
-    margin = 1 + max(size[0] // weight.shape[1], size[1] // weight.shape[0])  # the reach of interpolation
-    candidates = [
-        (find_bounding_box(differs, size, margin, _MAP_ALIGNMENT) or Box(0, 0, 0, 0), image)
-        for differs, image in ((weight < 0.999, foreground), (weight > 0.001, background))
-    ]
-    box, outer_image = min(candidates, key=lambda candidate: candidate[0].area)
-    if box.size == size:
-        return blend_images(foreground, background, weight)
-    result = outer_image.copy()
-    if box.area:
-        result[box.slices] = blend_images(foreground[box.slices], background[box.slices], crop_map(weight, box, size))
-    return result

@@ -3,29 +3,40 @@
 import cv2
 import numpy as np
 
-from brushcam.imaging.flow import MotionEstimator, create_thumbnail, has_large_error
-from brushcam.imaging.resize import get_size, resize_image
+from brushcam.imaging.flow import create_thumbnail, remap_image
+from brushcam.imaging.resize import resize_image
 
 _ANALYSIS_SIZE = (256, 144)
+_NOISE_ERROR = 3  # 8-bit levels
 MIN_SHOT_SECONDS = 0.19  # so that a flash or a whip pan is one cut
 
 
-def is_cut(previous: np.ndarray, current: np.ndarray, camera: np.ndarray) -> bool:
-    """Compare two thumbnails. `camera`, a 2x3 matrix from one to the other, spares most frames the dense flow."""
-    if not has_large_error(
-        cv2.warpAffine(previous, camera, get_size(current), borderMode=cv2.BORDER_REPLICATE), current
-    ):
+def is_cut(previous: np.ndarray, current: np.ndarray, warped: np.ndarray) -> bool:
+    """Compare two thumbnails. `warped` is `previous` after a known motion, which spares most frames the dense flow."""
+    if not _has_large_error(warped, current):
         return False
-    # A step of a fade is no cut.
+    dis = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_ULTRAFAST)
+    dis.setFinestScale(1)
+    flow = dis.calc(*(cv2.cvtColor(image, cv2.COLOR_RGB2GRAY) for image in (current, previous)), None)  # type: ignore[call-overload]
+    return _has_large_error(remap_image(previous, flow, cv2.INTER_LINEAR), current)
+
+
+def match_levels(previous: np.ndarray, current: np.ndarray) -> np.ndarray:
+    """Return `previous` with the mean and the contrast of `current`, which undoes a step of a fade."""
     (old_mean, old_std), (mean, std) = ((float(image.mean()), float(image.std())) for image in (previous, current))
-    matched = cv2.addWeighted(previous, gain := std / max(old_std, 1), previous, 0, mean - gain * old_mean)
-    return all(MotionEstimator().estimate_motion(image, current).is_cut for image in (previous, matched))
+    return cv2.addWeighted(previous, gain := std / max(old_std, 1), previous, 0, mean - gain * old_mean)
+
+
+def _has_large_error(warped: np.ndarray, current: np.ndarray) -> bool:
+    """Return whether the error after warping is large relative to the contrast."""
+    if (error := cv2.norm(warped, current, cv2.NORM_L1) / current.size) <= _NOISE_ERROR:
+        return False
+    return error > _NOISE_ERROR + 0.25 * max(float(cv2.meanStdDev(image)[1].mean()) for image in (warped, current))
 
 
 class CutDetector:
     def __init__(self, shot_timestamp: float = 0.0) -> None:
         """`shot_timestamp` is the time of the last cut before the first frame."""
-        self._estimator = MotionEstimator()
         self._thumbnail: np.ndarray | None = None
         self._shot_timestamp = shot_timestamp
 
@@ -34,7 +45,6 @@ class CutDetector:
         previous, self._thumbnail = self._thumbnail, create_thumbnail(resize_image(image, _ANALYSIS_SIZE))
         if previous is None or timestamp - self._shot_timestamp < MIN_SHOT_SECONDS:
             return False
-        is_cut = self._estimator.estimate_motion(previous, self._thumbnail).is_cut
-        if is_cut:
+        if has_cut := is_cut(previous, self._thumbnail, previous):
             self._shot_timestamp = timestamp
-        return is_cut
+        return has_cut

@@ -1,5 +1,6 @@
-"""Resizing between a frame's size and the inference size, and blending."""
+"""Resizing between a frame's size and the inference size."""
 
+from collections.abc import Callable
 from typing import Any
 
 import cv2
@@ -39,15 +40,19 @@ def compute_inference_size(size: Size, short_edge: int | None, default_limit: in
     return width, height
 
 
-def resize_image(image: np.ndarray, size: Size) -> np.ndarray:
-    # OpenCV's area filter is fast only at integer ratios, so halve repeatedly and then interpolate.
+def resize_image(
+    image: np.ndarray, size: Size, reduce_image: Callable[[np.ndarray, Size], np.ndarray] = cv2.resize
+) -> np.ndarray:
+    """`reduce_image` is bilinear. OpenCV's area filter is slow at most ratios, so the image is halved repeatedly."""
     while image.shape[1] >= 2 * size[0] and image.shape[0] >= 2 * size[1]:
-        height, width = image.shape[0] // 2, image.shape[1] // 2
-        is_even = image.shape[:2] == (2 * height, 2 * width)
-        image = cv2.resize(image, (width, height), interpolation=cv2.INTER_AREA if is_even else cv2.INTER_LINEAR)
+        image = reduce_image(image, (image.shape[1] // 2, image.shape[0] // 2))
     if size == get_size(image):
         return image
-    return cv2.resize(image, size, interpolation=cv2.INTER_CUBIC if size[0] > image.shape[1] else cv2.INTER_LINEAR)
+    return (
+        cv2.resize(image, size, interpolation=cv2.INTER_CUBIC)
+        if size[0] > image.shape[1]
+        else reduce_image(image, size)
+    )
 
 
 def letterbox_image(image: np.ndarray, size: Size) -> np.ndarray:
@@ -58,11 +63,3 @@ def letterbox_image(image: np.ndarray, size: Size) -> np.ndarray:
     extra_width, extra_height = size[0] - active_size[0], size[1] - active_size[1]
     bars = extra_height // 2, extra_height - extra_height // 2, extra_width // 2, extra_width - extra_width // 2
     return cv2.copyMakeBorder(resize_image(image, active_size), *bars, cv2.BORDER_CONSTANT)
-
-
-def blend_images(foreground: np.ndarray, background: np.ndarray, weight: np.ndarray | float) -> np.ndarray:
-    """Return `weight * foreground + (1 - weight) * background`. A float32 map of weights is resized to fit."""
-    if not isinstance(weight, np.ndarray):
-        return foreground if weight >= 1 else cv2.addWeighted(foreground, weight, background, 1 - weight, 0)
-    weight = cv2.resize(weight, get_size(foreground))
-    return cv2.blendLinear(foreground, background, weight, 1 - weight)

@@ -2,53 +2,79 @@
 
 import cv2
 import numpy as np
+from numpy import float32, int16, uint8
 
-from brushcam.core.errors import BrushcamError
-from brushcam.imaging.intrinsics import PIXEL_COUNT, load_lanes, store_lanes
-from brushcam.imaging.kernels import compile_kernel, require_array, run_in_bands
-from brushcam.imaging.resize import blend_images, get_size
+from brushcam.imaging.blending import blend_images, check_images
+from brushcam.imaging.interpolation import compute_cubic_weights, quantize_weights
+from brushcam.imaging.kernels import UNIT_FACTOR, allow_in_kernels, compile_kernel, require_array, run_in_bands
+from brushcam.imaging.resize import get_size
+from brushcam.imaging.vectors import Vector, cast_vector, load_vector, select_lanes, store_vector
 
 _PHASE_BITS = 7
 _PHASE_COUNT = 1 << _PHASE_BITS
-_WINDOW_WIDTH = PIXEL_COUNT + 3
-
-
-def compute_cubic_weights(fractions: np.ndarray) -> np.ndarray:
-    """Return OpenCV's weights of the samples at -1, 0, 1 and 2, along a new last axis, for `fractions` in 0..1."""
-    distances = np.abs(fractions[..., None] - np.arange(-1, 3))
-    near, far = (1.25 * distances - 2.25) * distances**2 + 1, -0.75 * (distances - 1) * (distances - 2) ** 2
-    return np.where(distances < 1, near, far).astype(np.float32)
-
-
+# A block of pixels moves as one, which is still finer than the flow. A vector holds a row of it, and one more level.
+_LANE_COUNT, _BLOCK_WIDTH, _MAX_BLOCK_HEIGHT = 16, 5, 4
+_WINDOW_LENGTH = _LANE_COUNT + 9  # the levels that a block reads from a row
+_PIXEL_LANES = tuple(lane // 3 for lane in range(_LANE_COUNT))
 # Linear interpolation would visibly soften a moving face.
 _WEIGHTS = compute_cubic_weights(np.arange(_PHASE_COUNT) / _PHASE_COUNT)
-_SECOND_HALF = np.array([0, 1], np.uint8).repeat(3 * PIXEL_COUNT // 2)
+_COLUMN_WEIGHTS, _ROW_WEIGHTS = quantize_weights(_WEIGHTS, 1 << 7), quantize_weights(_WEIGHTS, 1 << 14)
 
 
 def blend_warped(previous: np.ndarray, current: np.ndarray, flow: np.ndarray, retention: np.ndarray) -> np.ndarray:
-    """Return `previous`, warped along `flow` and weighted by `retention`, over `current`. The maps have one size."""
-    if not (previous.shape == current.shape == (*current.shape[:2], 3) and previous.dtype == current.dtype == np.uint8):
-        raise BrushcamError(f"the stream state is damaged: it holds an image of {previous.dtype} {previous.shape}")
-    if previous.shape[1] < PIXEL_COUNT:
+    """Return `previous`, warped along `flow` and weighted by `retention`, over `current`. The maps have any sizes."""
+    check_images(previous, current)
+    if current.shape[1] <= _BLOCK_WIDTH:
         return blend_images(previous, current, retention)
-    # Each run of pixels moves as one, which is still finer than the flow. Each half of it has its own retention.
-    run_count, map_height = -(-previous.shape[1] // PIXEL_COUNT), len(flow)
-    shifts = cv2.resize(flow, (run_count, map_height)).reshape(map_height, -1)
-    shifts *= np.tile(_PHASE_COUNT * np.divide(get_size(previous), get_size(flow), dtype=np.float32), run_count)
-    maps = np.hstack([shifts, cv2.resize(retention, (2 * run_count, map_height))])
-    result = np.empty(previous.shape, np.uint8)
-    run_in_bands(_blend_rows, result, require_array(previous), require_array(current), maps, _SECOND_HALF)
-    return result
+    factors = np.empty(current.size // 3 + _LANE_COUNT, uint8)  # longer, since the last vector reaches past the map
+    factor_map = factors[:-_LANE_COUNT].reshape(current.shape[:2])
+    cv2.resize(cv2.convertScaleAbs(retention, alpha=UNIT_FACTOR), get_size(current), factor_map)
+    return _blend_blocks(previous, current, flow, factors)
 
 
 def warp_image(image: np.ndarray, flow: np.ndarray) -> np.ndarray:
-    """Return an RGB `image` warped along a `flow` of any size."""
-    return blend_warped(image, image, flow, np.ones(flow.shape[:2], np.float32))
+    """Return an RGB `image`, over 5 pixels wide, warped along a `flow` of any size. Without motion, that is `image`."""
+    if not cv2.hasNonZero(flow.reshape(len(flow), -1)):
+        return image
+    check_images(image, image)
+    return _blend_blocks(image, image, flow, np.full(image.size // 3 + _LANE_COUNT, UNIT_FACTOR, uint8))
 
 
-def find_motion(flow: np.ndarray) -> np.ndarray:
-    """Return 255 where `flow` is more than a rounding error, and otherwise 0."""
-    return cv2.bitwise_not(cv2.inRange(flow, (-0.005, -0.005), (0.005, 0.005)))
+def _blend_blocks(previous: np.ndarray, current: np.ndarray, flow: np.ndarray, factors: np.ndarray) -> np.ndarray:
+    (width, height), result = get_size(current), np.empty(current.shape, uint8)
+    block_height = min(max(height // len(flow), 1), _MAX_BLOCK_HEIGHT)
+    shifts = cv2.resize(flow, (-(-width // _BLOCK_WIDTH), -(-height // block_height)))
+    zoom_x, zoom_y = _PHASE_COUNT * np.divide(get_size(current), get_size(flow), dtype=float32)
+    images = require_array(previous), require_array(current)
+    run_in_bands(_blend_rows, result, *images, factors, shifts, zoom_x, zoom_y, block_height)
+    return result
+
+
+@allow_in_kernels
+def _filter_row(levels: np.ndarray, offset: int, phase: int) -> Vector:
+    """Return 128 times the interpolated levels, less 128."""
+    total = cast_vector(load_vector(levels, offset, _LANE_COUNT), int16) * _COLUMN_WEIGHTS[phase, 0] - 128 * 128
+    for tap in range(1, 4):
+        total = (
+            total + cast_vector(load_vector(levels, offset + 3 * tap, _LANE_COUNT), int16) * _COLUMN_WEIGHTS[phase, tap]
+        )
+    return total
+
+
+@allow_in_kernels
+def _filter_column(lines: tuple[Vector, ...], phase: int) -> Vector:
+    """Return the levels between four results of `_filter_row`."""
+    total = lines[0] * 0 + (128 * 32 + 17)
+    for tap in range(4):
+        total = total + cast_vector(cast_vector(lines[tap], np.int32) * _ROW_WEIGHTS[phase, tap] >> 16, int16)
+    return np.minimum(np.maximum(total >> 5, 0), 255)
+
+
+@allow_in_kernels
+def _store_blend(result: np.ndarray, warped: Vector, current: np.ndarray, factors: np.ndarray, offset: int) -> None:
+    fresh = cast_vector(load_vector(current, offset, _LANE_COUNT), int16)
+    factor = cast_vector(select_lanes(load_vector(factors, offset // 3, 8), _PIXEL_LANES), int16)
+    store_vector(result, offset, cast_vector(fresh + (((warped - fresh) * factor + 64) >> 7), uint8))
 
 
 @compile_kernel
@@ -58,42 +84,47 @@ def _blend_rows(
     result: np.ndarray,
     previous: np.ndarray,
     current: np.ndarray,
-    maps: np.ndarray,
-    second_half: np.ndarray,
+    factors: np.ndarray,
+    shifts: np.ndarray,
+    zoom_x: float32,
+    zoom_y: float32,
+    block_height: int,
 ) -> None:
-    """A row of `maps` has each run's shift (x, y) in phases, and then the retention of each run's two halves."""
+    """`shifts` has each block's flow, which the zooms convert to phases."""
     height, width, _ = result.shape
-    run_count, row = maps.shape[1] // 4, np.empty(maps.shape[1], np.float32)
-    window = np.empty((4, _WINDOW_WIDTH, 3), np.uint8)  # what a run reads, if that crosses the border
-    previous_address, window_address = np.intp(previous.ctypes.data), np.intp(window.ctypes.data)
-    current_address, result_address = np.intp(current.ctypes.data), np.intp(result.ctypes.data)
-    is_second_half = load_lanes(np.intp(second_half.ctypes.data))
-    for y in range(top, bottom):
-        position = max((y + 0.5) * len(maps) / height - 0.5, 0.0)
-        above, below = maps[int(position)], maps[min(int(position) + 1, len(maps) - 1)]
-        for index in range(len(row)):
-            row[index] = above[index] + np.float32(position - int(position)) * (below[index] - above[index])
-        retention = row[2 * run_count :]
-        for run in range(run_count):
-            left = min(PIXEL_COUNT * run, width - PIXEL_COUNT)
-            offset, shift_x, shift_y = 3 * (y * width + left), round(row[2 * run]), round(row[2 * run + 1])
-            warped = load_lanes(previous_address + offset)
-            if shift_x or shift_y:
-                x0, y0 = left + (shift_x >> _PHASE_BITS) - 1, y + (shift_y >> _PHASE_BITS) - 1
-                address, stride = previous_address + 3 * (y0 * width + x0), 3 * width
-                if not (0 <= x0 <= width - _WINDOW_WIDTH and 0 <= y0 <= height - 4):
-                    address, stride = window_address, 3 * _WINDOW_WIDTH
-                    for index in range(4 * _WINDOW_WIDTH):
-                        tap_y, tap_x = index // _WINDOW_WIDTH, index % _WINDOW_WIDTH
-                        source_x, source_y = min(max(x0 + tap_x, 0), width - 1), min(max(y0 + tap_y, 0), height - 1)
-                        for channel in range(3):
-                            window[tap_y, tap_x, channel] = previous[source_y, source_x, channel]
-                warped = warped * 0
-                for tap_y in range(4):
-                    line = load_lanes(address) * _WEIGHTS[shift_x & (_PHASE_COUNT - 1), 0]
-                    for tap_x in range(1, 4):
-                        line = line + load_lanes(address + 3 * tap_x) * _WEIGHTS[shift_x & (_PHASE_COUNT - 1), tap_x]
-                    warped, address = warped + line * _WEIGHTS[shift_y & (_PHASE_COUNT - 1), tap_y], address + stride
-            weight = is_second_half * (retention[2 * run + 1] - retention[2 * run]) + retention[2 * run]
-            fresh = load_lanes(current_address + offset)
-            store_lanes(result_address + offset, fresh + (warped - fresh) * weight)
+    levels = previous.reshape(height, -1)
+    window = np.empty((_MAX_BLOCK_HEIGHT + 3, _WINDOW_LENGTH), uint8)  # what a block reads, if it crosses the border
+    for block_row in range(top // block_height, -(-bottom // block_height)):
+        start, stop = max(block_row * block_height, top), min((block_row + 1) * block_height, bottom)
+        for column in range(shifts.shape[1]):
+            left = min(3 * _BLOCK_WIDTH * column, 3 * width - _LANE_COUNT)
+            shift_x, shift_y = (
+                round(shifts[block_row, column, 0] * zoom_x),
+                round(shifts[block_row, column, 1] * zoom_y),
+            )
+            if not (shift_x or shift_y):
+                for y in range(start, stop):
+                    warped = cast_vector(load_vector(previous, 3 * y * width + left, _LANE_COUNT), int16)
+                    _store_blend(result, warped, current, factors, 3 * y * width + left)
+                continue
+            x0, y0 = left + 3 * ((shift_x >> _PHASE_BITS) - 1), start + (shift_y >> _PHASE_BITS) - 1
+            phase_x, phase_y = shift_x & (_PHASE_COUNT - 1), shift_y & (_PHASE_COUNT - 1)
+            source, offset, stride = levels, y0 * 3 * width + x0, 3 * width
+            if not (0 <= x0 <= stride - _WINDOW_LENGTH and 0 <= y0 <= height - block_height - 3):
+                source, offset, stride = window, 0, _WINDOW_LENGTH
+                for index in range(_WINDOW_LENGTH):
+                    x, channel = divmod(x0 + index, 3)
+                    for row in range(block_height + 3):
+                        window[row, index] = previous[
+                            min(max(y0 + row, 0), height - 1), min(max(x, 0), width - 1), channel
+                        ]
+            first = _filter_row(source, offset, phase_x)
+            lines = (
+                first,
+                first,
+                _filter_row(source, offset + stride, phase_x),
+                _filter_row(source, offset + 2 * stride, phase_x),
+            )
+            for y in range(start, stop):
+                lines = lines[1], lines[2], lines[3], _filter_row(source, offset + (y - start + 3) * stride, phase_x)
+                _store_blend(result, _filter_column(lines, phase_y), current, factors, 3 * y * width + left)

@@ -10,14 +10,15 @@ import numpy as np
 from numpy import int16
 
 from brushcam.core.frame import Size
-from brushcam.imaging.intrinsics import prefetch_line
-from brushcam.imaging.kernels import UNIT_FACTOR, add_product, compile_kernel, run_in_bands
+from brushcam.imaging.kernels import UNIT_FACTOR, compile_kernel, run_in_bands
 from brushcam.imaging.texture.atlas import Atlas, get_patch_centers
 from brushcam.imaging.texture.constants import ATLAS_SIDE, NEUTRAL_LEVEL
 from brushcam.imaging.texture.sprites import RADIUS, Sprites, compute_alpha, find_visible_bounds
+from brushcam.imaging.vectors import cast_vector, load_vector, prefetch_line, store_vector
 
 _MARGIN = 4  # pixels around the atlas, since a disc's square reaches past its patch
-_PREFETCH_ROWS = 5
+_PREFETCH_ROWS, _LANE_COUNT = 5, 32
+_TAIL_LIMITS = np.array([UNIT_FACTOR, 0], int16).repeat(_LANE_COUNT)  # for the lanes beyond a row's end
 _BLOCK_SIZE, _STRIP_HEIGHT = 2048, 48  # levels, and rows of the layer, that stay in the cache
 
 
@@ -74,7 +75,7 @@ def place_sprites(sheet: SpriteSheet, sprites: Sprites, patches: np.ndarray) -> 
     atlas_zoom = (sheet.details.shape[1] - 2 * _MARGIN) / ATLAS_SIDE
     origins = np.round(get_patch_centers(patches) * atlas_zoom) - side // 2 + _MARGIN
     bounds = find_visible_bounds(sprites, sheet.sprite_size) * zooms
-    starts, stops = bounds.round().clip(corners, corners + side).clip(0, sheet.size)
+    starts, stops = bounds.round().clip(corners, corners + side - 1).clip(0, sheet.size)  # vectors read ahead
     columns = starts, stops, corners, origins - corners, phases @ (1, phase_count), UNIT_FACTOR * sprites.opacities
     rows = np.flatnonzero((starts < stops).all(1))[::-1]
     return Placements(*(column[rows].astype(np.int64) for column in columns))
@@ -114,19 +115,28 @@ def _filter_levels(result: np.ndarray, levels: np.ndarray, step: int, kernel: np
 def _draw_rows(
     top: int, bottom: int, layer: np.ndarray, details: np.ndarray, alphas: np.ndarray, placements: np.ndarray
 ) -> None:
-    levels, all_details, all_alphas = layer.ravel(), details.ravel(), alphas.ravel()
     (_, atlas_height, atlas_width, _), side, width = details.shape, alphas.shape[1], layer.shape[1]
+    levels = layer.reshape(len(layer), -1)
+    strip = np.empty((_STRIP_HEIGHT, 3 * width + _LANE_COUNT), np.uint8)
     for start in range(top, bottom, _STRIP_HEIGHT):
         stop = min(start + _STRIP_HEIGHT, bottom)
-        levels[3 * start * width : 3 * stop * width] = NEUTRAL_LEVEL
+        strip.fill(NEUTRAL_LEVEL)
         for row in range(len(placements)):
             x0, y0, x1, y1, corner_x, corner_y, shift_x, shift_y, phase, opacity = placements[row]
             for y in range(max(y0, start), min(y1, stop)):
-                target = levels[3 * (y * width + x0) :]
-                patch = all_details[3 * ((phase * atlas_height + y + shift_y) * atlas_width + x0 + shift_x) :]
-                disc = all_alphas[3 * ((phase * side + y - corner_y) * side + x0 - corner_x) :]
-                for offset in range(0, 3 * (x1 - x0) + 64, 64):  # or else most of the time is spent waiting for memory
-                    prefetch_line(np.intp(patch.ctypes.data) + _PREFETCH_ROWS * 3 * atlas_width + offset)
-                for index in range(3 * (x1 - x0)):
-                    alpha = add_product(int16(0), int16(disc[index]), int16(opacity))
-                    target[index] = add_product(target[index], int16(int16(patch[index]) - int16(target[index])), alpha)
+                target = (y - start) * strip.shape[1]
+                patch = 3 * ((phase * atlas_height + y + shift_y) * atlas_width + shift_x)
+                disc = 3 * ((phase * side + y - corner_y) * alphas.shape[2] - corner_x)
+                for x in range(3 * x0, 3 * x1, _LANE_COUNT):
+                    prefetch_line(details, patch + x + _PREFETCH_ROWS * 3 * atlas_width)  # or else it mostly waits
+                    alpha = cast_vector(load_vector(alphas, disc + x, _LANE_COUNT), int16)
+                    if x + _LANE_COUNT > 3 * x1:
+                        alpha = np.minimum(alpha, load_vector(_TAIL_LIMITS, x + _LANE_COUNT - 3 * x1, _LANE_COUNT))
+                    if opacity < UNIT_FACTOR:
+                        alpha = (alpha * opacity + 64) >> 7
+                    old = cast_vector(load_vector(strip, target + x, _LANE_COUNT), int16)
+                    new = cast_vector(load_vector(details, patch + x, _LANE_COUNT), int16)
+                    store_vector(strip, target + x, cast_vector(old + (((new - old) * alpha + 64) >> 7), np.uint8))
+        for y in range(start, stop):
+            for x in range(3 * width):
+                levels[y, x] = strip[y - start, x]

@@ -1,22 +1,21 @@
-"""How sprites move: one Lucas-Kanade window for each, which sees motion in texture too faint for the dense flow."""
+"""How sprites move, with one Lucas-Kanade window for each, and the flow that their shifts make up."""
 
 from functools import partial
-from math import floor
+from math import ceil
 
 import cv2
 import numpy as np
 
+from brushcam.core.frame import Size
 from brushcam.imaging.kernels import compile_kernel
-from brushcam.imaging.resize import get_size
+from brushcam.imaging.lucas_kanade import ImagePair
+from brushcam.imaging.resize import get_size, scale_size
+from brushcam.imaging.texture.sprites import RADIUS
 
+_FLOW_STRIDE = 16  # the sprites' pixels for each cell of the flow
 # In thumbnail pixels.
-_WINDOW_SIDE = 16  # a multiple of the vector width, which halves the time
-# Errors count only in its middle, so that what passes beside a sprite does not drag it along.
-_ERROR_SIDE = 8
-_TERMINATION = cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 8, 0.02
 _MIN_SHIFT = 0.03
 _MAX_INLIER_DISTANCE = 0.15
-_MIN_TEXTURE = 1e-5  # the smaller eigenvalue of a window's gradients, as OpenCV scales it
 _MIN_INLIER_FRACTION, _MAX_STATIC_FRACTION = 0.5, 0.3
 _MIN_INLIER_WIDTH = 0.6  # of the frame; less may be one person before a plain wall
 _VOTE_RATIO, _MIN_MAJORITY = 0.9, 4  # the points that the camera's motion suits must outnumber those that it does not
@@ -26,30 +25,44 @@ _MAX_ERROR_RATIO, _MIN_ERROR_GAIN = 0.75, 0.35  # of a point's own shift against
 def track_points(previous: np.ndarray, current: np.ndarray, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the shift of each of Nx2 `points` between two gray thumbnails, and the camera's 2x3 matrix."""
     inside = np.clip(points - 0.5, 2, np.subtract(get_size(current), 3)).astype(np.float32)
-    moved, status, _ = cv2.calcOpticalFlowPyrLK(
-        previous,
-        current,
-        inside,
-        None,
-        winSize=(_WINDOW_SIDE,) * 2,
-        maxLevel=2,
-        criteria=_TERMINATION,
-        minEigThreshold=_MIN_TEXTURE,
-    )
-    is_found = status[:, 0] > 0
-    camera = _estimate_camera(inside[is_found], moved[is_found], current.shape[1])
+    pair = ImagePair(previous, current)
+    own_shifts, is_found = pair.find_shifts(inside)
+    camera = _estimate_camera(inside[is_found], (inside + own_shifts)[is_found], current.shape[1])
     shifts = (cv2.transform(points[None] - 0.5, camera - np.eye(2, 3))[0]).astype(np.float32)
     # Motion counts only if it explains the image clearly better, so noise moves nothing.
-    measure_errors = partial(_measure_errors, previous, current, inside)
+    measure_errors = partial(pair.measure_errors, inside)
     errors = measure_errors(shifts)
     if shifts.any():
         static_errors = measure_errors(0 * shifts)
         if (errors < _VOTE_RATIO * static_errors).sum() <= _MIN_MAJORITY * (static_errors < _VOTE_RATIO * errors).sum():
             shifts, camera, errors = 0 * shifts, np.eye(2, 3), static_errors
-    own_shifts = moved - inside
     is_own = is_found & (np.abs(own_shifts - shifts).max(1) > _MIN_SHIFT)
     is_own &= measure_errors(own_shifts) < np.minimum(_MAX_ERROR_RATIO * errors, errors - _MIN_ERROR_GAIN)
     return np.where(is_own[:, None], own_shifts, shifts), camera
+
+
+def spread_shifts(centers: np.ndarray, shifts: np.ndarray, size: Size) -> np.ndarray:
+    """Return the flow of an area of `size`, in which sprites have moved by `shifts` to `centers`."""
+    grid_size = scale_size(size, 1 / _FLOW_STRIDE)
+    zoom, sums = np.divide(grid_size, size, dtype=np.float32), np.zeros((*grid_size[::-1], 2), np.float32)
+    if shifts.any():
+        _average_shifts(sums, centers * zoom - 0.5, shifts * -zoom)
+    return sums
+
+
+@compile_kernel
+def _average_shifts(flow: np.ndarray, centers: np.ndarray, shifts: np.ndarray) -> None:
+    """The weights end at a sprite's edge, so that what moves leaves the rest of the frame exactly still."""
+    (height, width, _), radius = flow.shape, RADIUS / _FLOW_STRIDE + 0.5
+    totals = np.full((height, width), 1e-6, np.float32)
+    for index in range(len(centers)):
+        center_x, center_y = centers[index]
+        for y in range(max(ceil(center_y - radius), 0), min(ceil(center_y + radius), height)):
+            for x in range(max(ceil(center_x - radius), 0), min(ceil(center_x + radius), width)):
+                weight = max(1 - ((x - center_x) ** 2 + (y - center_y) ** 2) / radius**2, 0) ** 3
+                totals[y, x] += weight
+                for axis in range(2):
+                    flow[y, x, axis] += weight / totals[y, x] * (shifts[index, axis] - flow[y, x, axis])
 
 
 def _estimate_camera(points: np.ndarray, moved: np.ndarray, width: int) -> np.ndarray:
@@ -62,30 +75,3 @@ def _estimate_camera(points: np.ndarray, moved: np.ndarray, width: int) -> np.nd
         return no_motion
     has_moved = np.abs(cv2.transform(points[None], matrix - no_motion)).max() > _MIN_SHIFT
     return matrix if has_moved and np.ptp(points[mask[:, 0] > 0, 0]) > _MIN_INLIER_WIDTH * width else no_motion
-
-
-def _measure_errors(previous: np.ndarray, current: np.ndarray, points: np.ndarray, shifts: np.ndarray) -> np.ndarray:
-    """Each image takes half of the shift, since interpolation lowers the noise. A change of brightness is no error."""
-    errors = np.zeros((len(points), _ERROR_SIDE**2), np.float32)
-    for image, sign in ((previous, -1), (current, 1)):
-        corners = (points + sign / 2 * shifts - (_ERROR_SIDE - 1) / 2).astype(np.float32, "C")
-        _add_windows(errors, image, corners, sign)
-    return np.sqrt(np.maximum(np.einsum("ij,ij->i", errors, errors) / _ERROR_SIDE**2 - errors.mean(1) ** 2, 0))
-
-
-@compile_kernel
-def _add_windows(sums: np.ndarray, image: np.ndarray, corners: np.ndarray, sign: int) -> None:
-    """Add `sign` times the bilinear samples of a square at each of `corners`."""
-    height, width = image.shape
-    for index in range(len(corners)):
-        left, top = floor(corners[index, 0]), floor(corners[index, 1])
-        fraction_x, fraction_y = corners[index, 0] - left, corners[index, 1] - top
-        for row in range(_ERROR_SIDE):
-            above, below = image[min(max(top + row, 0), height - 1)], image[min(max(top + row + 1, 0), height - 1)]
-            previous = 0.0
-            for column in range(_ERROR_SIDE + 1):
-                x = min(max(left + column, 0), width - 1)
-                level = above[x] * (1 - fraction_y) + below[x] * fraction_y
-                if column:
-                    sums[index, row * _ERROR_SIDE + column - 1] += sign * (previous + fraction_x * (level - previous))
-                previous = level

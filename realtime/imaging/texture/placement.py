@@ -106,7 +106,7 @@ def _cover_frame(sprites: Sprites, scene: SceneColors) -> Sprites:
     if not len(rows):
         return kept
     holes, new_centers = np.column_stack([columns, rows]).astype(np.float32) + np.float32(0.5), []
-    random = np.random.RandomState(sprites.seeds[-1])
+    random = np.random.RandomState(np.random.PCG64(sprites.seeds[-1]))  # its own generator is slow to seed
     while len(holes):
         # Among the holes within reach of the first, so that few sprites cover them all.
         center = holes[np.square(holes - holes[0]).sum(1) < (1.3 * OPAQUE_RADIUS * radius) ** 2].mean(0)

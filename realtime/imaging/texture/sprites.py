@@ -1,6 +1,7 @@
 """`Sprites`: overlapping rigid discs that cover a frame, and the noise field that they carry."""
 
 from dataclasses import dataclass, field, replace
+from functools import cache
 from math import ceil
 from typing import Any, Self
 
@@ -8,14 +9,17 @@ import numpy as np
 
 from brushcam.core.frame import Size
 from brushcam.imaging.boxes import Box
+from brushcam.imaging.interpolation import compute_cubic_weights
 from brushcam.imaging.kernels import allow_in_kernels, compile_kernel
 from brushcam.imaging.noise import NOISE_CHANNELS, NOISE_PERIOD, NOISE_STRIDE, NoiseTransform, get_noise_tile
 from brushcam.imaging.texture.constants import OPAQUE_RADIUS, PATCH_SIDE
-from brushcam.imaging.warp import compute_cubic_weights
+from brushcam.imaging.vectors import load_vector, store_vector
 
 RADIUS = PATCH_SIDE / 2
 _STRIDE, _MIN_WEIGHT = 8, 0.02  # of the samples that decide what shows
 _MIN_NOISE_WEIGHT = 1e-3
+_LANE_COUNT = 8
+_LANE_OFFSETS = np.arange(_LANE_COUNT, dtype=np.float32)
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,11 +50,10 @@ class Sprites:
 
 @allow_in_kernels
 def compute_alpha(x: Any, y: Any, radius: Any) -> Any:
-    """Return a disc's opacity at float32 offsets from its center: arrays, or scalars in a kernel."""
-    one = np.float32(1)  # Python's numbers would make a kernel's arithmetic 64 bits wide
-    ramp = (one - np.sqrt(x * x + y * y) * (one / radius)) * np.float32(1 / (1 - OPAQUE_RADIUS))
-    ramp = np.minimum(np.maximum(ramp, one - one), one)
-    return ramp * ramp * (np.float32(3) - ramp - ramp)
+    """Return a disc's opacity at offsets from its center: float32 arrays, or in a kernel, scalars or a vector `x`."""
+    ramp = (np.sqrt(x * x + y * y) * (1 / radius) - 1) * (-1 / (1 - OPAQUE_RADIUS))
+    ramp = np.minimum(np.maximum(ramp, 0), 1)
+    return ramp * ramp * (ramp * -2 + 3)
 
 
 def compute_visibility(
@@ -60,7 +63,7 @@ def compute_visibility(
 
     Returns each disc's weight in a square of cells, that square's corner (x, y), and how uncovered each cell remains.
     """
-    side = ceil(2 * radius) + 1
+    side = ceil((2 * radius + 1) / _LANE_COUNT) * _LANE_COUNT
     corners = np.floor(centers - radius).astype(np.int64).clip(-side, size)
     weights = np.zeros((len(centers), side, side), np.float32)
     uncovered = np.zeros((size[1] + 2 * side, size[0] + 2 * side), np.float32)
@@ -79,14 +82,16 @@ def _stack_discs(
     opacities: np.ndarray,
     radius: np.float32,
 ) -> None:
+    side, lanes = weights.shape[1], load_vector(_LANE_OFFSETS, 0, _LANE_COUNT)
     for index in range(len(weights)):
-        for row in range(weights.shape[1]):
-            line, y = uncovered[corners[index, 1] + row, corners[index, 0] :], offsets[index, 1] + np.float32(row)
-            for column in range(weights.shape[2]):
-                if line[column]:
-                    alpha = compute_alpha(offsets[index, 0] + np.float32(column), y, radius)
-                    weights[index, row, column] = alpha * opacities[index] * line[column]
-                    line[column] -= weights[index, row, column]
+        for row in range(min(int(radius - offsets[index, 1]) + 1, side)):
+            for column in range(0, side, _LANE_COUNT):
+                alpha = compute_alpha(lanes + (offsets[index, 0] + column), offsets[index, 1] + np.float32(row), radius)
+                source = (corners[index, 1] + row) * uncovered.shape[1] + corners[index, 0] + column
+                line = load_vector(uncovered, source, _LANE_COUNT)
+                weight = alpha * opacities[index] * line
+                store_vector(weights, (index * side + row) * side + column, weight)
+                store_vector(uncovered, source, line - weight)
 
 
 def find_visible_bounds(sprites: Sprites, size: Size) -> np.ndarray:
@@ -126,28 +131,40 @@ class SpriteNoise:
             centers[is_near], self.sprites.opacities[is_near], radius, size
         )
         shifts, sums = np.floor(offsets).astype(np.int64), np.zeros((*uncovered.shape, NOISE_CHANNELS), np.float32)
-        _add_noise(sums, get_noise_tile(), weights, corners, shifts, compute_cubic_weights(offsets - shifts))
+        _add_noise(sums, _get_wrapped_tile(), weights, corners, shifts, compute_cubic_weights(offsets - shifts))
         return sums / np.maximum(1 - uncovered, 0.5)[..., None]
+
+
+@cache
+def _get_wrapped_tile() -> np.ndarray:
+    return np.pad(get_noise_tile(), ((0, 3), (0, 3), (0, 0)), "wrap")
 
 
 @compile_kernel
 def _add_noise(
     sums: np.ndarray, tile: np.ndarray, weights: np.ndarray, corners: np.ndarray, shifts: np.ndarray, taps: np.ndarray
 ) -> None:
-    """`taps` are each sprite's cubic weights along x and along y."""
+    """`taps` are each sprite's cubic weights along x and along y. A vector holds the channels of one sample."""
+    stride, zero = NOISE_CHANNELS * tile.shape[1], load_vector(tile, 0, NOISE_CHANNELS) * 0
     for index in range(len(weights)):
         for row in range(weights.shape[1]):
             for column in range(weights.shape[2]):
                 if weights[index, row, column] > _MIN_NOISE_WEIGHT:
                     x, y = corners[index, 0] + column, corners[index, 1] + row
-                    first = second = third = fourth = np.float32(0)
-                    for tap in range(16):
-                        tile_x = (x + shifts[index, 0] + tap % 4 - 1) % NOISE_PERIOD
-                        tile_y = (y + shifts[index, 1] + tap // 4 - 1) % NOISE_PERIOD
-                        weight = taps[index, 0, tap % 4] * taps[index, 1, tap // 4]
-                        first += weight * tile[tile_y, tile_x, 0]
-                        second += weight * tile[tile_y, tile_x, 1]
-                        third += weight * tile[tile_y, tile_x, 2]
-                        fourth += weight * tile[tile_y, tile_x, 3]
-                    for channel, sample in enumerate((first, second, third, fourth)):
-                        sums[y, x, channel] += weights[index, row, column] * sample
+                    tile_x, tile_y = (
+                        (x + shifts[index, 0] - 1) % NOISE_PERIOD,
+                        (y + shifts[index, 1] - 1) % NOISE_PERIOD,
+                    )
+                    sample, target = zero, NOISE_CHANNELS * (y * sums.shape[1] + x)
+                    for tap_y in range(4):
+                        line, offset = zero, (tile_y + tap_y) * stride + NOISE_CHANNELS * tile_x
+                        for tap_x in range(4):
+                            line = (
+                                line
+                                + load_vector(tile, offset + NOISE_CHANNELS * tap_x, NOISE_CHANNELS)
+                                * taps[index, 0, tap_x]
+                            )
+                        sample = sample + line * taps[index, 1, tap_y]
+                    store_vector(
+                        sums, target, load_vector(sums, target, NOISE_CHANNELS) + sample * weights[index, row, column]
+                    )

@@ -13,7 +13,7 @@ type InputLayout = tuple[str | int, ...]  # a dtype, then the sides; a name is a
 _IMAGE, _OTHER_IMAGE = ("uint8", "height", "width", 3), ("uint8", "other_height", "other_width", 3)
 _SIZE = ("uint8", "other_height", "other_width", 0)
 _MAP, _SCALAR = ("float32", "map_height", "map_width"), ("float32",)
-_FLOW = ("float32", 1, 2, "map_height", "map_width")
+_FLOW = ("float32", 1, 2, "other_height", "other_width")
 
 INPUT_LAYOUTS: dict[GraphFunction, tuple[InputLayout, ...]] = {
     pixels.resize_image: (_IMAGE, _SIZE),

@@ -5,8 +5,8 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from brushcam.imaging.boxes import Box, blend_by_mask, crop_map, intersect_boxes, merge_overlapping_boxes
-from brushcam.imaging.resize import blend_images
+from brushcam.imaging.blending import blend_by_mask, blend_images
+from brushcam.imaging.boxes import Box, cover_cells, crop_map, intersect_boxes
 
 SIZE = (120, 96)
 BOXES = st.builds(
@@ -16,10 +16,19 @@ BOXES = st.builds(
 
 
 @given(st.lists(BOXES, max_size=6))
-def test_merged_boxes_are_disjoint_and_cover_the_originals(boxes):
-    merged = merge_overlapping_boxes(boxes)
-    assert not any(intersect_boxes(*pair) for pair in combinations(merged, 2))
-    assert all(any(intersect_boxes(box, outer) == box for outer in merged) for box in boxes)
+def test_boxes_are_disjoint_and_cover_the_cells(parts):
+    cells = np.zeros(SIZE[::-1], bool)
+    for part in parts:
+        cells[part.slices] = True
+    boxes = cover_cells(cells, 2, 40)
+    assert not any(intersect_boxes(*pair) for pair in combinations(boxes, 2))
+    assert sum(cells[box.slices].sum() for box in boxes) == cells.sum()
+
+
+def test_cells_are_cut_apart_only_where_that_saves_more_than_a_box_costs():
+    cells = np.zeros((34, 60), bool)
+    cells[2:30, 5:10] = cells[25:30, 10:50] = cells[3, 12] = True
+    assert sorted(cover_cells(cells, 2, 120)) == [Box(2, 5, 30, 13), Box(25, 13, 30, 50)]
 
 
 @given(BOXES, st.sampled_from([(30, 24), (47, 31), SIZE]))

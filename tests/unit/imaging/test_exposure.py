@@ -4,8 +4,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from synthetic_frames import SCENE, compute_largest_increase, scale_image
 
+from brushcam.imaging.cuts import is_cut
 from brushcam.imaging.exposure import estimate_exposure, normalize_exposure, restore_exposure
-from brushcam.imaging.flow import MotionEstimator, create_thumbnail
+from brushcam.imaging.flow import create_thumbnail
 from brushcam.imaging.scene import draw_scene
 
 FRAME_SECONDS = 1 / 25
@@ -38,7 +39,7 @@ def test_fade_is_not_a_cut():
     thumbnails = [
         create_thumbnail(normalize_exposure(*pair)) for pair in zip(frames, estimate_exposures(frames), strict=True)
     ]
-    assert not any(MotionEstimator().estimate_motion(*thumbnails[index : index + 2]).is_cut for index in range(1, 5))
+    assert not any(is_cut(*thumbnails[index : index + 2], thumbnails[index]) for index in range(1, 5))
 
 
 def test_fade_continues_through_a_cut():

@@ -1,11 +1,25 @@
+import cv2
 import numpy as np
 import pytest
+from fakes import FakeModel
 
-from brushcam.imaging.flow import MotionEstimator, create_thumbnail
+from brushcam import Stylizer
+from brushcam.engine.tracking import advance_track, compute_flow, track_motion
+from brushcam.imaging.flow import create_thumbnail, measure_motion
+from brushcam.imaging.resize import get_size
 
 
-def estimate_motion(previous, current):
-    return MotionEstimator().estimate_motion(create_thumbnail(previous), create_thumbnail(current))
+@pytest.fixture
+def estimate_motion():
+    settings = Stylizer(model=FakeModel()).timeline.final_settings
+
+    def estimate(previous, current):
+        size, thumbnails = get_size(current), [create_thumbnail(image) for image in (previous, current)]
+        track = advance_track(thumbnails[0], size, settings, None, 0, None)
+        motion = measure_motion(*thumbnails, compute_flow(track, track_motion(thumbnails[1], size, settings, track)))
+        return motion._replace(flow=cv2.resize(motion.flow, size) * size[0] / motion.flow.shape[1])  # in pixels
+
+    return estimate
 
 
 def draw_shaded_wall(brightness):
@@ -13,23 +27,22 @@ def draw_shaded_wall(brightness):
     return np.tile(levels[None, :, None], (192, 1, 3))
 
 
-def test_pan_is_camera_motion(scene):
-    assert estimate_motion(scene[:, :-4], scene[:, 4:]).camera_motion == pytest.approx([2, 0], abs=0.1)
+def test_pan_moves_everything_alike(estimate_motion, scene):
+    assert np.abs(estimate_motion(scene[:, :-4], scene[:, 4:]).flow - (4, 0)).max() < 0.2
 
 
-def test_subject_before_a_plain_wall_is_not_camera_motion(scene):
+def test_subject_before_a_plain_wall_does_not_move_the_wall(estimate_motion, scene):
     previous, current = draw_shaded_wall(100), draw_shaded_wall(100)
     previous[:, 100:180] = current[:, 102:182] = scene[:, 20:100]
-    motion = estimate_motion(previous, current)
-    assert not motion.camera_motion.any()
-    assert not motion.flow[:, 110:].any()
-    assert np.median(motion.flow[30:80, 55:85, 0]) == pytest.approx(-1, abs=0.2)
+    flow = estimate_motion(previous, current).flow
+    assert not flow[:, 260:].any()
+    assert np.median(flow[60:160, 110:170, 0]) == pytest.approx(-2, abs=0.4)
 
 
-def test_change_of_brightness_on_a_shaded_wall_is_not_motion():
+def test_change_of_brightness_on_a_shaded_wall_is_not_motion(estimate_motion):
     assert not estimate_motion(draw_shaded_wall(100), draw_shaded_wall(101)).flow.any()
 
 
-def test_what_enters_the_frame_has_no_confidence(scene):
+def test_what_enters_the_frame_has_no_confidence(estimate_motion, scene):
     confidence = estimate_motion(scene[:, :-12], scene[:, 12:]).confidence
     assert not confidence[:, -5:].any() and confidence[:, 10:-10].mean() > 0.9
