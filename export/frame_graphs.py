@@ -3,9 +3,11 @@
 import inspect
 import sys
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import onnx
+from onnxscript import rewriter
 from torch import Tensor, nn
 from torch.export import Dim
 
@@ -45,7 +47,16 @@ def trace_frame_graph(function: GraphFunction) -> onnx.ModelProto:
     for graph_input, sides in zip(model.graph.input, free_sides, strict=True):
         for axis, side in sides.items():
             graph_input.type.tensor_type.shape.dim[axis].dim_param = side
-    return model
+    return rewriter.rewrite(model, [rewriter.RewriteRule(_match_rounding, _quantize_levels)])
+
+
+def _match_rounding(op: Any, levels: Any) -> Any:
+    return op.Cast(op.Round(op.Clip(levels, 0.0, 255.0)), to=onnx.TensorProto.UINT8)
+
+
+def _quantize_levels(op: Any, levels: Any) -> Any:
+    """One kernel in place of three."""
+    return op.QuantizeLinear(levels, op.CastLike(op.Constant(value_float=1.0), levels))
 
 
 def export_frame_graphs(names: Sequence[str]) -> None:

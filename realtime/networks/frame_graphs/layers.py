@@ -15,19 +15,20 @@ def draw_sprites(details: Tensor, alphas: Tensor, table: Tensor, slots: Tensor, 
     slot_count, row_count, column_count = slots.shape
     cell_side, side = cell.shape[0], alphas.shape[1]
     fields = table.long().T.index_select(1, slots.flatten()).reshape(-1, slot_count, row_count, 1, column_count, 1)
-    corner_x, corner_y, detail_offsets, alpha_offsets, opacities = fields.unbind()
+    corner_x, corner_y, detail_offsets, alpha_offsets, opacities = (field.squeeze(0) for field in fields.split(1))
     # Each pixel's position in the square of each of its cell's sprites, whose edge is transparent.
     columns, rows = (torch.arange(count * cell_side, device=cell.device) for count in (column_count, row_count))
     x = (columns.reshape(column_count, cell_side) - corner_x).clamp(0, side - 1)
     y = (rows.reshape(row_count, cell_side, 1, 1) - corner_y).clamp(0, side - 1)
     shape = slot_count, row_count * cell_side, column_count * cell_side, -1
-    patches = details.flatten(0, 2).index_select(0, (detail_offsets + y * details.shape[2] + x).flatten())
-    discs = alphas[..., 0].flatten().index_select(0, (indices := alpha_offsets + y * side + x).flatten())
+    patches = details.flatten(0, 2).index_select(0, ((detail_offsets + y * details.shape[2]).int() + x.int()).flatten())
+    indices = 3 * (alpha_offsets + y * side).int() + 3 * x.int()
+    discs = alphas.flatten().index_select(0, indices.flatten())
     weights = discs.reshape(indices.shape).half() * (opacities.half() / UNIT_FACTOR**2)
     layer: Tensor | float = NEUTRAL_LEVEL
-    for patch, weight in zip(patches.reshape(shape).unbind()[::-1], weights.reshape(shape).unbind()[::-1], strict=True):
-        layer = blend_levels(patch.half(), layer, weight)
-    return (round_levels(layer),)
+    for patch, weight in reversed([*zip(patches.reshape(shape).half().split(1), weights.reshape(shape).split(1), strict=True)]):
+        layer = blend_levels(patch, layer, weight)
+    return (round_levels(layer).squeeze(0),)
 
 
 def add_layer(total: Tensor, layer: Tensor, total_gain: Tensor, matrix: Tensor) -> tuple[Tensor]:

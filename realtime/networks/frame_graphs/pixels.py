@@ -44,14 +44,14 @@ def scale_levels(image: Tensor, gain: Tensor, pivot: Tensor, offset: Tensor) -> 
 def blend_warped(previous: Tensor, current: Tensor, flow: Tensor, retention: Tensor) -> tuple[Tensor]:
     """`flow` is two planes in grid units."""
     warped = warp_planes(convert_to_planes(previous), resize_planes(flow, current.shape[:2]))
-    levels = warped.squeeze(0).permute(1, 2, 0)
-    return (round_levels(blend_levels(levels, current.float(), stretch_map(retention, current))),)
+    weights = resize_planes(retention[None, None], current.shape[:2])
+    return (convert_to_image(blend_levels(warped, convert_to_planes(current), weights)),)
 
 
 def restore_size(stylized: Tensor, reduced: Tensor, source: Tensor) -> tuple[Tensor]:
-    planes = convert_to_planes(stylized), convert_to_luma(convert_to_planes(reduced))
+    planes = convert_to_planes(stylized), convert_to_luma(reduced)
     base, low_band = (resize_planes(values, source.shape[:2], "bicubic") for values in planes)
-    detail = convert_to_luma(source.float(), 2).reshape(low_band.shape) - low_band
+    detail = convert_to_luma(source) - low_band
     return (convert_to_image(base + DETAIL_GAIN * (detail - detail.clamp(-NOISE_LEVEL, NOISE_LEVEL))),)
 
 
@@ -60,12 +60,11 @@ def blend_images(foreground: Tensor, background: Tensor, weight: Tensor) -> tupl
 
 
 def preserve_colors(stylized: Tensor, source: Tensor, weights: Tensor) -> tuple[Tensor]:
-    planes = convert_to_planes(source)
-    change, weights = convert_to_luma(convert_to_planes(stylized) - planes), weights[None, None]
+    change, weights = convert_to_luma(stylized.float() - source.float()), weights[None, None]
     sums = torch.cat([weights * _reduce_planes(change, weights.shape[2:]), weights], 1)
     weighted_sum, weight_sum = reduce(blur_planes, _BRIGHTNESS_BOX_SIDES, sums).split(1, 1)
     change = change - resize_planes(weighted_sum / weight_sum, source.shape[:2])
-    return (convert_to_image(planes + change),)
+    return (convert_to_image(convert_to_planes(source) + change),)
 
 
 def _reduce_planes(planes: Tensor, shape: tuple[int, ...]) -> Tensor:

@@ -16,12 +16,15 @@ def convert_to_image(planes: Tensor) -> Tensor:
 
 
 def round_levels(levels: Any) -> Tensor:
-    return (levels + 0.5).clamp(0, 255).to(torch.uint8)
+    """The exporter makes this one operator."""
+    return levels.clamp(0, 255).round().to(torch.uint8)
 
 
-def convert_to_luma(planes: Tensor, channel_axis: int = 1) -> Tensor:
-    red, green, blue = planes.split(1, channel_axis)
-    return 0.299 * red + 0.587 * green + 0.114 * blue
+def convert_to_luma(image: Tensor) -> Tensor:
+    """Return one plane. The weights come from a range, since a CUDA graph cannot capture a copy from the host."""
+    channels = torch.arange(3, device=image.device)[:, None]
+    weights = torch.where(channels == 1, 0.587, torch.where(channels == 0, 0.299, 0.114))
+    return (image.float() @ weights).reshape(1, 1, *image.shape[:2])
 
 
 def resize_planes(planes: Tensor, shape: tuple[int, ...], mode: str = "bilinear") -> Tensor:
