@@ -1,12 +1,13 @@
 """int8 sessions in which a style's weights are constants. They give the general graph's results in less time."""
 
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from dataclasses import dataclass
 
 import numpy as np
 from onnxruntime import InferenceSession
 
+from brushcam.core.workers import Workers
 from brushcam.models.manifest import CONSTANT_STYLE_NAME
 
 STEPS_BEFORE_SPECIALIZING = 3  # opening a session costs more than it saves on a still image or during a fade
@@ -28,7 +29,7 @@ class Specialization:
 class Specializer:
     def __init__(self) -> None:
         self._specializations: list[Specialization] = []  # the most recently found first
-        self._executor = ThreadPoolExecutor(1, "specialization")
+        self._worker = Workers("specialization")
 
     def find_specialization(self, graph_name: str, constant_part: np.ndarray) -> Specialization:
         matches = (known for known in self._specializations if np.array_equal(known.constant_part, constant_part))
@@ -41,7 +42,7 @@ class Specializer:
         """Count `step_count`, and return the session if it is open. Opening takes several frames, and none waits."""
         if item.pending_session is None and item.step_count >= STEPS_BEFORE_SPECIALIZING:
             initializers = {CONSTANT_STYLE_NAME: item.constant_part}
-            item.pending_session = self._executor.submit(open_graph, item.graph_name, initializers)
+            item.pending_session = self._worker.submit(open_graph, item.graph_name, initializers)
         item.step_count += step_count
         future = item.pending_session
         return future.result() if future and future.done() and not future.exception() else None

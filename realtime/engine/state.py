@@ -3,6 +3,7 @@
 import io
 import json
 import zipfile
+from concurrent.futures import Future
 from dataclasses import dataclass, field, fields, is_dataclass, replace
 from typing import Any, Self
 
@@ -12,6 +13,7 @@ from brushcam.backends.cuda.arrays import CudaArray
 from brushcam.core.errors import wrap_errors
 from brushcam.core.frame import Size
 from brushcam.core.versions import check_format_version
+from brushcam.core.workers import wrap_result
 from brushcam.engine.areas import AreaKey
 from brushcam.engine.inference import InferenceState
 from brushcam.engine.state_version1 import upgrade_state
@@ -35,15 +37,24 @@ class Track:
 
 
 @dataclass(frozen=True, eq=False)
+class RenderState:
+    inference: InferenceState = field(default_factory=InferenceState)
+    # With temporal smoothing: the network's latest result for each pixel, and its blend over time. Each is the base
+    # image at the inference size, and then the gate if `AreaPlan.has_gate`.
+    stylized: tuple[Pixels, ...] = ()
+    smoothed: tuple[Pixels, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
 class AreaState:
     track: Track | None = None
     exposure: ExposureState | None = None
     temporal: TemporalState | None = None
-    inference: InferenceState = field(default_factory=InferenceState)
-    # With `temporal`: the network's latest result for each pixel, and its blend over time. Each is the base image at
-    # the inference size, and then the gate if `AreaPlan.has_gate`.
-    stylized: tuple[Pixels, ...] = ()
-    smoothed: tuple[Pixels, ...] = ()
+    render: Future[RenderState] | None = None  # the next frame is analyzed while the network works on this one
+
+    def wait_for_render(self) -> RenderState:
+        """After a frame that failed, this is the state of a new stream."""
+        return self.render.result() if self.render and not self.render.exception() else RenderState()
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,11 +93,16 @@ class StreamState:
 
 
 _RECORD_TYPES = (
-    *(StreamState, AreaState, ExposureState, Letterbox, PersonState),
+    *(StreamState, AreaState, RenderState, ExposureState, Letterbox, PersonState),
     *(Track, Sprites, TemporalState, RegionSummary, InferenceState, ColorState, Reencoding),
 )
 _TYPES_BY_NAME = {kind.__name__: kind for kind in _RECORD_TYPES}
-_COLLECTION_TYPES: dict[str, Any] = {"tuple": tuple, "dict": dict, "Box": Box._make}
+_COLLECTION_TYPES: dict[str, Any] = {
+    "tuple": tuple,
+    "dict": dict,
+    "Box": Box._make,
+    "Future": lambda items: wrap_result(*items),
+}
 
 
 def _encode_value(value: Any, arrays: list[np.ndarray]) -> Any:
@@ -94,6 +110,8 @@ def _encode_value(value: Any, arrays: list[np.ndarray]) -> Any:
     if isinstance(value, np.ndarray | np.generic | CudaArray):
         arrays.append(np.asarray(value))
         return ["array", len(arrays) - 1]
+    if isinstance(value, Future):
+        return None if value.exception() else ["Future", [_encode_value(value.result(), arrays)]]
     if is_dataclass(value):
         content = {item.name: _encode_value(getattr(value, item.name), arrays) for item in fields(value)}
         return [type(value).__name__, content]

@@ -21,8 +21,9 @@ def upgrade_state(node: Any) -> Any:
     _, state = upgraded = _name_fields(node)
     outputs = {str(key): output for _, (key, output) in state.pop("outputs")[1]}
     for _, (key, (_, area)) in state["areas"][1]:
-        if str(key) in outputs:
-            area["stylized"] = area["smoothed"] = ["tuple", [outputs[str(key)]]]
+        images = ["tuple", [outputs[str(key)]] if str(key) in outputs else []]
+        render = {"inference": area.pop("inference"), "stylized": images, "smoothed": images}
+        area["render"] = ["Future", [["RenderState", render]]]
     return upgraded
 
 

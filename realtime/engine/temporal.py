@@ -84,11 +84,11 @@ def plan_smoothing(
     find_changed_centers: Callable[[], np.ndarray],
     elapsed_seconds: float,
     state: TemporalState | None,
-    drift: float,
+    measure_drift: Callable[[], float],
 ) -> tuple[TemporalPlan, TemporalState | None]:
     """`elapsed_seconds` is the time since the frame that `state` comes from.
 
-    `get_flow` and `find_changed_centers` wait for the sprites, and `drift` is from `InferenceState.measure_drift`.
+    `get_flow` and `find_changed_centers` wait for the sprites, and `measure_drift` for the previous frame's network.
     """
     if not (smoothing := area.smoothing):
         return TemporalPlan(), None
@@ -124,17 +124,15 @@ def plan_smoothing(
     # Where things move, the output decays fast enough to follow a fade, and refreshing it would add flicker.
     retention *= 1 - refresh * (1 - motion.normalized_magnitude if is_fade else 1)
 
-    is_settled = drift < (START_DRIFT if state.is_settled else STOP_DRIFT)
-    next_state = replace(next_state, is_settled=is_settled)
-    if refresh or not is_settled or not _can_skip(area):
+    if refresh or not _can_skip(area):
         return TemporalPlan(update_rate, motion.flow, retention), next_state
     grid_size = compute_grid_size(area.size)
     cells = find_sprite_cells(find_changed_centers(), area.sprite_size, grid_size)
     if can_skip_cells(cells):
         cells |= find_changed_cells(previous, preview, grid_size)
         cells |= mask_change.any() and reduce_to_cells(mask_change > _MIN_MASK_CHANGE, grid_size)
-    if not can_skip_cells(cells):
-        return TemporalPlan(update_rate, motion.flow, retention), next_state
+    if not (can_skip_cells(cells) and measure_drift() < (START_DRIFT if state.is_settled else STOP_DRIFT)):
+        return TemporalPlan(update_rate, motion.flow, retention), replace(next_state, is_settled=False)
     partial_seconds = state.partial_seconds + elapsed_seconds if state.partial_seconds or cells.any() else 0
     stride = max(region.style.model.manifest.spec.stride for region in area.regions.values())
     update = plan_partial_update(cells, area.size, stride, partial_seconds > MEASURING_SECONDS)

@@ -40,12 +40,11 @@ def track_motion(
     if not (previous and previous.size == size and settings.temporal_smoothing):
         return None
     zoom = np.divide(get_size(thumbnail), size).astype(np.float32)
-    previous_gray, gray = (cv2.cvtColor(image, cv2.COLOR_RGB2GRAY) for image in (previous.thumbnail, thumbnail))
+    matched = match_levels(previous.thumbnail, thumbnail)
+    previous_gray, gray = (cv2.cvtColor(image, cv2.COLOR_RGB2GRAY) for image in (matched, thumbnail))
     shifts, camera = track_points(previous_gray, gray, previous.sprites.centers * zoom)
-    warped = cv2.warpAffine(previous.thumbnail, camera, get_size(thumbnail), borderMode=cv2.BORDER_REPLICATE)
-    if is_cut(previous.thumbnail, thumbnail, warped) and is_cut(
-        match_levels(previous.thumbnail, thumbnail), thumbnail, warped
-    ):
+    warped = cv2.warpAffine(matched, camera, get_size(thumbnail), borderMode=cv2.BORDER_REPLICATE)
+    if all(is_cut(image, thumbnail, warped) for image in (previous.thumbnail, matched)):
         return None
     return shifts / zoom
 

@@ -86,9 +86,12 @@ def _find_inner_range(image: np.ndarray) -> slice:
     """Return the rows between the plain ones at the top and the bottom, or all rows if an end has none."""
     height = len(image)
     samples = _sample_columns(image)
-    is_plain = _match_color(samples, np.median(samples[0], 0)).mean(1) >= _MIN_PLAIN_FRACTION
+    color = np.median(samples[0], 0)
+    if _match_color(samples[[0, -1]], color).mean(1).min() < _MIN_PLAIN_FRACTION:  # spares most images the other rows
+        return slice(0, height)
+    is_plain = _match_color(samples, color).mean(1) >= _MIN_PLAIN_FRACTION
     top, bottom = int(is_plain.argmin()), int(is_plain[::-1].argmin())
-    if not min(top, bottom) or max(top, bottom) < _MIN_BORDER_FRACTION * height:
+    if max(top, bottom) < _MIN_BORDER_FRACTION * height:
         return slice(0, height)
     return slice(top, height - bottom)
 

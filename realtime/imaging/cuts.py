@@ -22,8 +22,12 @@ def is_cut(previous: np.ndarray, current: np.ndarray, warped: np.ndarray) -> boo
 
 
 def match_levels(previous: np.ndarray, current: np.ndarray) -> np.ndarray:
-    """Return `previous` with the mean and the contrast of `current`, which undoes a step of a fade."""
-    (old_mean, old_std), (mean, std) = ((float(image.mean()), float(image.std())) for image in (previous, current))
+    """Return `previous` with the mean and the contrast of `current`, if they differ as in a fade or a flash."""
+    if abs(sum(cv2.mean(previous)) - sum(cv2.mean(current))) / 3 <= _NOISE_ERROR:
+        return previous
+    (old_mean, old_std), (mean, std) = (
+        np.ravel(cv2.meanStdDev(image.reshape(len(image), -1))) for image in (previous, current)
+    )
     return cv2.addWeighted(previous, gain := std / max(old_std, 1), previous, 0, mean - gain * old_mean)
 
 

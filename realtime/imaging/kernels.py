@@ -5,7 +5,6 @@ notices a change of a kernel's own file only.
 """
 
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from functools import cache, wraps
 from itertools import pairwise
 from threading import Lock
@@ -15,11 +14,13 @@ import cv2
 import numpy as np
 from numpy import int16
 
+from brushcam.core.workers import Workers
+
 UNIT_FACTOR = 128  # a factor of 1 in `add_product`, whose products then fit in 16 bits
 _MAX_BAND_COUNT = 8
 _MIN_BAND_PIXELS = 100_000  # a smaller band takes less time than waking a thread
 
-_executor = ThreadPoolExecutor(_MAX_BAND_COUNT - 1, "kernels")
+_workers = Workers("kernels", _MAX_BAND_COUNT - 1)
 _subroutines: list[Callable[..., Any]] = []
 _lock = Lock()
 
@@ -67,7 +68,7 @@ def run_in_bands(kernel: Callable[..., None], image: np.ndarray, *arguments: Any
     height, width = image.shape[:2]
     band_count = max(1, min(cv2.getNumThreads(), _MAX_BAND_COUNT, height * width // _MIN_BAND_PIXELS))
     first, *others = pairwise(height * index // band_count for index in range(band_count + 1))
-    futures = [_executor.submit(kernel, *rows, image, *arguments) for rows in others]
+    futures = [_workers.submit(kernel, *rows, image, *arguments) for rows in others]
     kernel(*first, image, *arguments)
     for rows, future in zip(others, futures, strict=True):
         if future.cancel():  # the other cores are busy

@@ -1,5 +1,7 @@
 """Warping an image along the optical flow of its thumbnail."""
 
+from functools import lru_cache
+
 import cv2
 import numpy as np
 from numpy import float32, int16, uint8
@@ -37,7 +39,12 @@ def warp_image(image: np.ndarray, flow: np.ndarray) -> np.ndarray:
     if not cv2.hasNonZero(flow.reshape(len(flow), -1)):
         return image
     check_images(image, image)
-    return _blend_blocks(image, image, flow, np.full(image.size // 3 + _LANE_COUNT, UNIT_FACTOR, uint8))
+    return _blend_blocks(image, image, flow, _get_unit_factors(image.size // 3))
+
+
+@lru_cache(4)
+def _get_unit_factors(pixel_count: int) -> np.ndarray:
+    return np.full(pixel_count + _LANE_COUNT, UNIT_FACTOR, uint8)
 
 
 def _blend_blocks(previous: np.ndarray, current: np.ndarray, flow: np.ndarray, factors: np.ndarray) -> np.ndarray:

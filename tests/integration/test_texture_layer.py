@@ -52,6 +52,7 @@ def test_atlas_has_the_costs_that_training_uses():
     image = cv2.resize(atlas.image, (ATLAS_SIDE, ATLAS_SIDE), interpolation=cv2.INTER_AREA)
     expected, atlas = create_atlas(torch.tensor(image).permute(2, 0, 1)[None] / 255), type(atlas)(image)
     descriptors, penalties, statistics = atlas._candidates
+    descriptors = np.hstack(descriptors)[:, : expected.descriptors.shape[1]]
     distances = (
         np.linalg.norm(values - values[100], axis=1) for values in (descriptors.T, expected.descriptors[0].numpy())
     )

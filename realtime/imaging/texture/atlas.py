@@ -14,10 +14,11 @@ from brushcam.imaging.kernels import compile_kernel
 from brushcam.imaging.resize import resize_image
 from brushcam.imaging.texture import constants
 from brushcam.imaging.texture.constants import ATLAS_SIDE, CANDIDATE_STRIDE, CELL_SIDE, GRID_SIDE, PATCH_SIDE
+from brushcam.imaging.vectors import load_vector, store_vector
 
 _ORIGIN_COUNT = (ATLAS_SIDE - PATCH_SIDE) // CANDIDATE_STRIDE + 1  # along each side
 _CANDIDATE_COUNT = 2 * _ORIGIN_COUNT**2  # the second half are mirrored
-_BLOCK_SIZE = 512  # candidates that stay in the cache
+_BLOCK_SIZE = 64  # candidates whose sums stay in registers
 _TAPER = np.outer(*[np.hanning(GRID_SIDE + 2)[1:-1].astype(np.float32)] * 2)[..., None]
 _TAPER /= _TAPER.sum()
 _GAUSSIANS = np.exp(
@@ -48,13 +49,15 @@ class Atlas:
         descriptors, penalties, statistics = self._candidates
         matrix = constants.GUIDE_GAIN * statistics[:9].reshape(3, 3)
         guide = np.clip(np.einsum("ij,...j->...i", matrix, scene_cells) + statistics[9:], 0, 1).astype(np.float32)
-        distances = np.empty((len(guide), _CANDIDATE_COUNT), np.float32)
+        distances = np.empty((len(guide), len(descriptors) * _BLOCK_SIZE), np.float32)
         _measure_distances(distances, _describe_patches(guide).astype(np.float32), descriptors)
         # Without a cost for reuse, the one patch that has a region's color is stamped all over it.
         counts = np.bincount(patches[patches >= 0] % _ORIGIN_COUNT**2, minlength=_ORIGIN_COUNT**2).astype(np.float32)
         reuse = np.einsum("ij,jk->ik", np.einsum("ij,jk->ik", _GAUSSIANS, counts.reshape(penalties.shape)), _GAUSSIANS)
         penalties, patches = penalties + constants.REUSE_COST * reuse, patches.copy()
-        for index, costs, seed in zip(np.flatnonzero(patches < 0), distances, seeds.tolist(), strict=True):
+        for index, costs, seed in zip(
+            np.flatnonzero(patches < 0), distances[:, :_CANDIDATE_COUNT], seeds.tolist(), strict=True
+        ):
             costs += _GUMBEL_NOISE[seed % (_GUMBEL_NOISE.size - _CANDIDATE_COUNT) :][:_CANDIDATE_COUNT]
             patches[index] = patch = (costs.reshape(2, *penalties.shape) + penalties).argmin()
             row, column = divmod(patch % _ORIGIN_COUNT**2, _ORIGIN_COUNT)
@@ -68,7 +71,7 @@ class Atlas:
 
     @cached_property
     def _candidates(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Their descriptors, as columns; their penalties, by row and column; and the image's color statistics."""
+        """Their descriptors, as blocks of columns; their penalties, by row and column; and the image's color statistics."""
         image = resize_image(self.image, (ATLAS_SIDE, ATLAS_SIDE))
         colors = image / np.float32(255)
         detail = colors - cv2.resize(self._blurred, (ATLAS_SIDE, ATLAS_SIDE)) / np.float32(255)
@@ -79,8 +82,14 @@ class Atlas:
         penalties += constants.OUTLIER_WEIGHT * np.maximum(spread - spread.mean() - spread.std(), 0)
         cells = _list_cells(colors)
         descriptors = _describe_patches(np.concatenate([cells, cells[:, :, ::-1]]))
-        columns = np.ascontiguousarray(descriptors.T, np.float32)
-        return columns, penalties.reshape(_ORIGIN_COUNT, -1), compute_color_statistics(image, 2)
+        blocks = np.pad(descriptors, ((0, -len(descriptors) % _BLOCK_SIZE), (0, 0))).reshape(
+            -1, _BLOCK_SIZE, descriptors.shape[1]
+        )
+        return (
+            np.ascontiguousarray(blocks.mT, np.float32),
+            penalties.reshape(_ORIGIN_COUNT, -1),
+            compute_color_statistics(image, 2),
+        )
 
 
 def get_patch_centers(patches: np.ndarray) -> np.ndarray:
@@ -99,21 +108,16 @@ def whiten_colors(colors: np.ndarray, statistics: np.ndarray) -> np.ndarray:
 @compile_kernel
 def _measure_distances(distances: np.ndarray, queries: np.ndarray, descriptors: np.ndarray) -> None:
     """BLAS would leave its threads spinning, and OpenCV's product is several times slower for a few queries."""
-    for start in range(0, descriptors.shape[1], _BLOCK_SIZE):
+    block_count, row_count, _ = descriptors.shape
+    for block in range(block_count):
         for query in range(len(queries)):
-            sums = distances[query, start : start + _BLOCK_SIZE]
-            sums[:] = 0
-            for row in range(0, len(descriptors), 3):  # a color at a time, since storing the sums is the bottleneck
-                reds, greens, blues = (
-                    descriptors[row, start:],
-                    descriptors[row + 1, start:],
-                    descriptors[row + 2, start:],
+            sums = load_vector(descriptors, 0, _BLOCK_SIZE) * 0
+            for row in range(row_count):
+                differences = (
+                    load_vector(descriptors, (block * row_count + row) * _BLOCK_SIZE, _BLOCK_SIZE) - queries[query, row]
                 )
-                red, green, blue = queries[query, row], queries[query, row + 1], queries[query, row + 2]
-                for index in range(len(sums)):
-                    sums[index] += (reds[index] - red) ** 2 + (greens[index] - green) ** 2 + (blues[index] - blue) ** 2
-            for index in range(len(sums)):
-                sums[index] = np.sqrt(sums[index])
+                sums = sums + differences * differences
+            store_vector(distances, (query * block_count + block) * _BLOCK_SIZE, np.sqrt(sums))
 
 
 def _list_cells(values: np.ndarray) -> np.ndarray:

@@ -10,6 +10,7 @@ import numpy as np
 from numpy import int16
 
 from brushcam.core.frame import Size
+from brushcam.imaging.interpolation import quantize_weights
 from brushcam.imaging.kernels import UNIT_FACTOR, compile_kernel, run_in_bands
 from brushcam.imaging.texture.atlas import Atlas, get_patch_centers
 from brushcam.imaging.texture.constants import ATLAS_SIDE, NEUTRAL_LEVEL
@@ -19,7 +20,8 @@ from brushcam.imaging.vectors import cast_vector, load_vector, prefetch_line, st
 _MARGIN = 4  # pixels around the atlas, since a disc's square reaches past its patch
 _PREFETCH_ROWS, _LANE_COUNT = 5, 32
 _TAIL_LIMITS = np.array([UNIT_FACTOR, 0], int16).repeat(_LANE_COUNT)  # for the lanes beyond a row's end
-_BLOCK_SIZE, _STRIP_HEIGHT = 2048, 48  # levels, and rows of the layer, that stay in the cache
+_STRIP_HEIGHT = 48  # rows of the layer that stay in the cache
+_FILTER_BITS = 6
 
 
 class SpriteSheet(NamedTuple):
@@ -56,13 +58,14 @@ def create_sheet(
     fractions = np.arange(phase_count, dtype=np.float32)[:, None] / phase_count
     distances, offsets = np.arange(-3, 3) + fractions, np.arange(side, dtype=np.float32) + 0.5 - side / 2 - fractions
     kernels = np.sinc(distances) * np.sinc(distances / 3)  # Lanczos
-    kernels = (kernels / kernels.sum(1, keepdims=True)).astype(np.float32)
+    kernels = quantize_weights(kernels / kernels.sum(1, keepdims=True), 1 << _FILTER_BITS)
     for phase, (y, x) in enumerate(product(range(phase_count), repeat=2)):
-        details[phase] = detail
         if y:
             _filter_levels(details[phase].ravel(), details[x].ravel(), detail.strides[0], kernels[y])
         elif x:
             _filter_levels(details[phase].ravel(), detail.ravel(), 3, kernels[x])
+        else:
+            details[phase] = detail
         alpha = compute_alpha(offsets[x], offsets[y, :, None], RADIUS * zoom)
         cv2.cvtColor(cv2.convertScaleAbs(alpha, alpha=UNIT_FACTOR), cv2.COLOR_GRAY2RGB, alphas[phase])
     return SpriteSheet(size, sprite_size, phase_count, upload_array(details), upload_array(alphas))
@@ -98,17 +101,18 @@ def add_layer(total: np.ndarray | None, layer: np.ndarray, gain: np.ndarray | fl
 
 @compile_kernel
 def _filter_levels(result: np.ndarray, levels: np.ndarray, step: int, kernel: np.ndarray) -> None:
-    """Apply six taps that are `step` apart, except at the ends. OpenCV's filters take five times as long."""
-    sums = np.empty(_BLOCK_SIZE, np.float32)
-    for start in range(0, len(levels) - 6 * step, _BLOCK_SIZE):
-        target = result[start + 3 * step : -3 * step][:_BLOCK_SIZE]
-        sums[:] = 0.5
-        for tap in range(6):
-            source, weight = levels[start + tap * step :], kernel[tap]
-            for index in range(len(target)):
-                sums[index] += weight * source[index]
-        for index in range(len(target)):
-            target[index] = np.int32(min(max(sums[index], np.float32(0)), np.float32(255)))
+    """Apply six taps that are `step` apart, except at the ends. OpenCV's filters take ten times as long."""
+    for index in range(3 * step):
+        result[index], result[-1 - index] = levels[index], levels[-1 - index]
+    last = len(levels) - 6 * step - _LANE_COUNT
+    for block in range(0, last + _LANE_COUNT, _LANE_COUNT):
+        start = min(block, last)
+        sums = cast_vector(load_vector(levels, start, _LANE_COUNT), int16) * kernel[0] + (1 << _FILTER_BITS - 1)
+        for tap in range(1, 6):
+            sums = sums + cast_vector(load_vector(levels, start + tap * step, _LANE_COUNT), int16) * kernel[tap]
+        store_vector(
+            result, start + 3 * step, cast_vector(np.minimum(np.maximum(sums >> _FILTER_BITS, 0), 255), np.uint8)
+        )
 
 
 @compile_kernel

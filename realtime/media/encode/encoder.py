@@ -18,6 +18,7 @@ from brushcam.core.errors import BrushcamError
 from brushcam.core.frame import Frame, Size
 from brushcam.imaging.resize import get_size, letterbox_image, resize_image
 from brushcam.media.encode.scheduling import preserve_scheduling_policy
+from brushcam.media.encode.yuv import convert_to_yuv420
 from brushcam.media.filters import FilterChain, format_video_source, wrap_image
 from brushcam.media.formats import ENCODERS, choose_encoder_options
 from brushcam.media.images.animation import set_gif_disposal, set_webp_duration
@@ -142,7 +143,11 @@ class VideoEncoder:
         self._end_time = time + duration
         self._needs_flush = True
         time_base = to_fraction(self._context.time_base)
-        frame = wrap_image(self._fit_image(source.to_array()))
+        image = self._fit_image(source.to_array())
+        is_yuv420 = (
+            self._context.pix_fmt == "yuv420p" and image.shape[2] == 3 and not any(side % 2 for side in image.shape[:2])
+        )
+        frame = convert_to_yuv420(image) if is_yuv420 else wrap_image(image)
         frame.time_base = time_base
         frame.pts = round(time / time_base)
         if self.name == "gif":
@@ -153,6 +158,8 @@ class VideoEncoder:
             duration = max(duration, _MIN_GIF_DELAY)
             frame = self._reformatter.reformat(frame, format="bgra")  # the chain takes one format
             frames = list(self._get_palette_chain(frame)(frame))
+        elif is_yuv420:
+            frames = [frame]
         else:
             options = {} if self._context.format and self._context.format.is_rgb else _YUV_OPTIONS
             frames = [self._reformatter.reformat(frame, format=self._context.pix_fmt, **options)]

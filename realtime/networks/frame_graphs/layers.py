@@ -26,7 +26,9 @@ def draw_sprites(details: Tensor, alphas: Tensor, table: Tensor, slots: Tensor, 
     discs = alphas.flatten().index_select(0, indices.flatten())
     weights = discs.reshape(indices.shape).half() * (opacities.half() / UNIT_FACTOR**2)
     layer: Tensor | float = NEUTRAL_LEVEL
-    for patch, weight in reversed([*zip(patches.reshape(shape).half().split(1), weights.reshape(shape).split(1), strict=True)]):
+    for patch, weight in reversed(
+        [*zip(patches.reshape(shape).half().split(1), weights.reshape(shape).split(1), strict=True)]
+    ):
         layer = blend_levels(patch, layer, weight)
     return (round_levels(layer).squeeze(0),)
 

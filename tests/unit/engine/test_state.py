@@ -77,7 +77,8 @@ def test_version_1_state_continues():
     *_, expected_output = map(expected, frames)
     restored.state = state
     assert compute_rms(restored(frames[-1]), expected_output) < 3
-    assert state.areas[None].inference.colors and state.areas[None].smoothed[0].shape == (40, 64, 3)
+    render = state.areas[None].wait_for_render()
+    assert render.inference.colors and render.smoothed[0].shape == (40, 64, 3)
 
 
 @pytest.mark.parametrize("byte_count", [0, 3, 100, -30])
