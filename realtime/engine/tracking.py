@@ -10,6 +10,7 @@ from brushcam.engine.areas import compute_elapsed_seconds, plan_area_sizes
 from brushcam.engine.canvas import create_canvas
 from brushcam.engine.regions import list_layers
 from brushcam.engine.state import AreaState, StreamState, Track
+from brushcam.imaging.blending import check_images
 from brushcam.imaging.cuts import is_cut, match_levels
 from brushcam.imaging.flow import compute_preview_size, create_thumbnail
 from brushcam.imaging.resize import get_size
@@ -39,6 +40,7 @@ def track_motion(
     """Return each sprite's shift, or None if the sprites start anew. `size` is the area's in the sprites' pixels."""
     if not (previous and previous.size == size and settings.temporal_smoothing):
         return None
+    check_images(previous.thumbnail, thumbnail)
     zoom = np.divide(get_size(thumbnail), size).astype(np.float32)
     matched = match_levels(previous.thumbnail, thumbnail)
     previous_gray, gray = (cv2.cvtColor(image, cv2.COLOR_RGB2GRAY) for image in (matched, thumbnail))

@@ -15,7 +15,7 @@ class Loudness(Protocol):
 
 def apply_loudness(settings: RenderSettings, loudness: Loudness | None, frame: Frame) -> RenderSettings:
     """Return the settings to render `frame` with. Raises `InvalidArgumentError` if they react and there is no sound."""
-    if settings.react is None or settings.is_still:
+    if settings.react is None or (settings.is_still and loudness is None):
         return settings
     if loudness is None:
         raise InvalidArgumentError("these frames have no sound for react to follow", "react")

@@ -164,8 +164,9 @@ def test_image_takes_a_reacting_preset_at_full_level(fake_model, scene, rendered
     assert [settings.strength for settings in rendered_settings] == [0.8]
 
 
-def test_program_supplies_its_own_loudness(scene):
-    stylizer = create_fake_stylizer(react="strength", react_floor=0.5)
+@pytest.mark.parametrize("steady", [0, 0.7])
+def test_program_supplies_its_own_loudness(scene, steady):
+    stylizer = create_fake_stylizer(react="strength", react_floor=0.5, steady=steady)
     stylizer.loudness = SimpleNamespace(get_level=lambda band, frame: 0.5)
     assert np.array_equal(stylizer(scene), create_fake_stylizer(alpha=0.75)(scene))
 

@@ -1,5 +1,6 @@
 """The default inference size of streams and images, and what stays the same when it is lowered."""
 
+import os
 import subprocess
 import sys
 from itertools import pairwise
@@ -69,3 +70,20 @@ for index in range(6):
 assert count_signatures() == expected > 0
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_no_kernel_leaves_its_arrays(tmp_path):
+    script = """
+import numpy as np
+from brushcam import Stylizer
+from brushcam.imaging.scene import draw_scene
+generator, scene = np.random.default_rng(0), draw_scene(1, (900, 700))
+stylizer = Stylizer(["udnie", "the-kiss"], device="cpu")
+for index in range(40):
+    width, height = generator.integers(1, [12, 60, 300, 600][index % 4], 2)
+    stylizer.size = [None, 16, 75][index % 3] if min(width, height) > max(width, height) / 5 else None
+    for x, y in (100 + generator.integers(-15, 16, (4, 2)) // (1 + index % 5)).clip(0, 100):
+        stylizer(scene[y : y + height, x : x + width], mask=np.eye(2) if index % 2 else None)
+"""
+    environment = os.environ | {"NUMBA_BOUNDSCHECK": "1", "NUMBA_CACHE_DIR": str(tmp_path)}
+    subprocess.run([sys.executable, "-c", script], check=True, env=environment)

@@ -24,6 +24,7 @@ _MAX_ERROR_RATIO, _MIN_ERROR_GAIN = 0.75, 0.35  # of a point's own shift against
 
 def track_points(previous: np.ndarray, current: np.ndarray, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the shift of each of Nx2 `points` between two gray thumbnails, and the camera's 2x3 matrix."""
+    points = np.nan_to_num(points)  # they become unchecked indices, and may come from a stored state
     inside = np.clip(points - 0.5, 2, np.subtract(get_size(current), 3)).astype(np.float32)
     pair = ImagePair(previous, current)
     own_shifts, is_found = pair.find_shifts(inside)
