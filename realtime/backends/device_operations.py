@@ -9,7 +9,7 @@ import numpy as np
 from brushcam.backends.cuda.arrays import CudaArray, upload_array
 from brushcam.backends.step_arrays import build_layer_arrays, build_step_arrays, build_step_outputs, compute_padding
 from brushcam.core.frame import Size
-from brushcam.imaging.detail import GatedLayer, compute_gate_size
+from brushcam.imaging.detail import GATE_UNIT, GatedLayer, compute_gate_size
 from brushcam.imaging.exposure import MIN_DIVISOR, Exposure
 from brushcam.imaging.operations import Pixels, Weight
 from brushcam.imaging.resize import get_size
@@ -91,8 +91,9 @@ class DeviceOperations:
         return self._run_graph("add_layer", layer if total is None else total, layer, total_gain, matrix)
 
     def add_texture(self, image: Pixels, texture: GatedLayer, is_excess: bool = False) -> Pixels:
-        scalars = (np.array(value, np.float32) for value in (texture.min_gate, is_excess))
-        return self._run_graph("add_texture", image, texture.gate, texture.layer, _create_map(texture.gain), *scalars)
+        scalars = (np.array(value, np.float32) for value in (texture.min_gate * GATE_UNIT, is_excess))
+        gain = _create_map(texture.gain * (-1 if is_excess else 1) / GATE_UNIT)
+        return self._run_graph("add_texture", image, texture.gate, texture.layer, gain, *scalars)
 
     def preserve_colors(self, stylized: Pixels, source: Pixels, weights: np.ndarray) -> Pixels:
         return self._run_graph("preserve_colors", stylized, source, weights)

@@ -61,7 +61,7 @@ def find_sprite_cells(centers: np.ndarray, sprite_size: Size, grid_size: Size) -
 def can_skip_cells(changed_cells: np.ndarray) -> bool:
     """Return whether enough cells lie outside the margins of those that have changed."""
     side = 2 * (1 + BOX_MARGIN // _CELL_SIDE) + 1
-    return cv2.dilate(changed_cells.view(np.uint8), np.ones((side, side), np.uint8)).mean() <= _MAX_COVERAGE
+    return cv2.mean(cv2.dilate(changed_cells.view(np.uint8), np.ones((side, side), np.uint8)))[0] <= _MAX_COVERAGE
 
 
 def plan_partial_update(changed_cells: np.ndarray, size: Size, stride: int, is_measuring_due: bool) -> PartialUpdate:

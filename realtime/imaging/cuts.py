@@ -26,7 +26,7 @@ def match_levels(previous: np.ndarray, current: np.ndarray) -> np.ndarray:
     if abs(sum(cv2.mean(previous)) - sum(cv2.mean(current))) / 3 <= _NOISE_ERROR:
         return previous
     (old_mean, old_std), (mean, std) = (
-        np.ravel(cv2.meanStdDev(image.reshape(len(image), -1))) for image in (previous, current)
+        np.ravel(cv2.meanStdDev(image.reshape(len(image), -1))).tolist() for image in (previous, current)
     )
     return cv2.addWeighted(previous, gain := std / max(old_std, 1), previous, 0, mean - gain * old_mean)
 

@@ -6,8 +6,8 @@ import numpy as np
 from numpy import int16, uint8
 
 from brushcam.imaging.interpolation import compute_cubic_weights, locate_samples, quantize_weights
-from brushcam.imaging.kernels import allow_in_kernels
-from brushcam.imaging.vectors import Vector, cast_vector, join_vectors, load_vector, select_lanes, store_vector
+from brushcam.imaging.kernels import allow_in_kernels, load_levels, store_levels
+from brushcam.imaging.vectors import Vector, join_vectors, select_lanes
 
 _WEIGHT_BITS = 6
 _ROUNDING = 1 << _WEIGHT_BITS - 1
@@ -46,7 +46,7 @@ def enlarge_row(image: np.ndarray, y: int, row_taps: Taps, column_taps: Taps) ->
         x = 4 * group
         pairs = join_vectors(_weigh_taps(padded, column_taps, x), _weigh_taps(padded, column_taps, x + 1))
         sums = select_lanes(pairs, _EVEN_QUARTERS) + select_lanes(pairs, _ODD_QUARTERS) + _ROUNDING
-        store_vector(enlarged, 4 * x, cast_vector(np.minimum(np.maximum(sums >> _WEIGHT_BITS, 0), 255), uint8))
+        store_levels(enlarged, 4 * x, sums >> _WEIGHT_BITS)
     return enlarged
 
 
@@ -54,7 +54,6 @@ def enlarge_row(image: np.ndarray, y: int, row_taps: Taps, column_taps: Taps) ->
 def _weigh_taps(line: np.ndarray, taps: Taps, x: int) -> Vector:
     """Return two partial sums for each channel of the pixels `x` and `x` + 2."""
     columns, weights = taps
-    first = cast_vector(load_vector(line, 4 * columns[x] + _MARGIN, 16), int16) * load_vector(weights, 16 * x, 16)
-    second = cast_vector(load_vector(line, 4 * columns[x + 2] + _MARGIN, 16), int16)
-    products = join_vectors(first, second * load_vector(weights, 16 * x + 32, 16))
+    first = load_levels(line, 4 * columns[x] + _MARGIN) * load_levels(weights, 16 * x)
+    products = join_vectors(first, load_levels(line, 4 * columns[x + 2] + _MARGIN) * load_levels(weights, 16 * x + 32))
     return select_lanes(products, _LOW_HALVES) + select_lanes(products, _HIGH_HALVES)

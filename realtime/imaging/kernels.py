@@ -15,8 +15,10 @@ import numpy as np
 from numpy import int16
 
 from brushcam.core.workers import Workers
+from brushcam.imaging.vectors import Vector, cast_vector, load_vector, store_vector
 
 UNIT_FACTOR = 128  # a factor of 1 in `add_product`, whose products then fit in 16 bits
+LEVEL_COUNT = 16  # 16-bit lanes in an AVX2 register
 _MAX_BAND_COUNT = 8
 _MIN_BAND_PIXELS = 100_000  # a smaller band takes less time than waking a thread
 
@@ -56,6 +58,24 @@ def add_product(level: Any, difference: int16, factor: int16) -> int16:
     """
     change = int16(int16(int16(difference * factor) + UNIT_FACTOR // 2) >> 7)
     return min(max(int16(level + change), int16(0)), int16(255))
+
+
+@allow_in_kernels
+def load_levels(array: np.ndarray, offset: int) -> Vector:
+    """Return `LEVEL_COUNT` integers as int16 lanes."""
+    return cast_vector(load_vector(array, offset, LEVEL_COUNT), int16)
+
+
+@allow_in_kernels
+def store_levels(array: np.ndarray, offset: int, levels: Vector) -> None:
+    """The inverse of `load_levels`. It saturates."""
+    store_vector(array, offset, cast_vector(np.minimum(np.maximum(levels, 0), 255), np.uint8))
+
+
+@allow_in_kernels
+def mix_levels(background: Vector, foreground: Vector, factor: Vector) -> Vector:
+    """`factor` is the weight of `foreground`, up to `UNIT_FACTOR`."""
+    return background + (((foreground - background) * factor + UNIT_FACTOR // 2) >> 7)
 
 
 def require_array(array: np.ndarray) -> np.ndarray:

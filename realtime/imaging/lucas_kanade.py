@@ -20,10 +20,10 @@ class ImagePair:
     """Two consecutive gray images. Points are Nx2 (x, y), with the center of the first pixel at 0."""
 
     def __init__(self, previous: np.ndarray, current: np.ndarray) -> None:
-        self._levels = [(previous.astype(float32), current.astype(float32))]
+        self._levels: list[tuple[np.ndarray, np.ndarray]] = [(previous.astype(float32), current.astype(float32))]
         while len(self._levels) < _LEVEL_COUNT and min(self._levels[-1][0].shape) > 2 * _WINDOW_SIDE:
             self._levels.append((cv2.pyrDown(self._levels[-1][0]), cv2.pyrDown(self._levels[-1][1])))
-        self._padded = [[_add_border(image, cv2.BORDER_REPLICATE) for image in pair] for pair in self._levels]
+        self._padded = [(_add_border(first), _add_border(second)) for first, second in self._levels]
 
     def find_shifts(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the shift of each point inside the image, and whether it has the texture to be tracked."""
@@ -47,7 +47,7 @@ class ImagePair:
         return errors
 
 
-def _add_border(image: np.ndarray, border_type: int) -> np.ndarray:
+def _add_border(image: np.ndarray, border_type: int = cv2.BORDER_REPLICATE) -> np.ndarray:
     return cv2.copyMakeBorder(image, _BORDER, _BORDER, _BORDER, _BORDER, border_type)
 
 

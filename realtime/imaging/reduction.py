@@ -1,4 +1,4 @@
-"""`resize_frame`: `resize_image` for the frame path's RGB images, which OpenCV reduces several times slower."""
+"""`resize_frame`: `resize_image` for the frame path's RGB images, in about 60% of OpenCV's time."""
 
 from functools import lru_cache
 
@@ -7,9 +7,9 @@ from numpy import uint8, uint16
 
 from brushcam.core.frame import Size
 from brushcam.imaging.interpolation import locate_samples
-from brushcam.imaging.kernels import compile_kernel, require_array, run_in_bands
+from brushcam.imaging.kernels import allow_in_kernels, compile_kernel, require_array, run_in_bands
 from brushcam.imaging.resize import resize_image
-from brushcam.imaging.vectors import cast_vector, join_vectors, load_vector, select_lanes, store_vector
+from brushcam.imaging.vectors import Vector, cast_vector, join_vectors, load_vector, select_lanes, store_vector
 
 # Of four loads of eight bytes, each of which starts with two adjacent pixels.
 _LEFT_LANES = tuple(8 * (lane // 4) + lane % 4 for lane in range(16))
@@ -34,6 +34,11 @@ def _reduce_frame(image: np.ndarray, size: Size) -> np.ndarray:
     return result
 
 
+@allow_in_kernels
+def _load_pairs(line: np.ndarray, columns: np.ndarray, x: int) -> Vector:
+    return join_vectors(load_vector(line, 3 * columns[x], 8), load_vector(line, 3 * columns[x + 1], 8))
+
+
 @compile_kernel
 def _reduce_rows(
     top: int,
@@ -53,16 +58,7 @@ def _reduce_rows(
             line[index] = uint16(above[index] * uint16(256 - weight) + below[index] * weight + 127) >> 8
         line[-8:-5] = line[-11:-8]
         for group in range(len(columns) // 4):
-            offsets = (
-                3 * columns[4 * group],
-                3 * columns[4 * group + 1],
-                3 * columns[4 * group + 2],
-                3 * columns[4 * group + 3],
-            )
-            pairs = join_vectors(
-                join_vectors(load_vector(line, offsets[0], 8), load_vector(line, offsets[1], 8)),
-                join_vectors(load_vector(line, offsets[2], 8), load_vector(line, offsets[3], 8)),
-            )
+            pairs = join_vectors(_load_pairs(line, columns, 4 * group), _load_pairs(line, columns, 4 * group + 2))
             left = cast_vector(select_lanes(pairs, _LEFT_LANES), uint16)
             right = cast_vector(select_lanes(pairs, _RIGHT_LANES), uint16)
             pixels = (left * 256 + (right - left) * load_vector(column_weights, 16 * group, 16) + 128) >> 8

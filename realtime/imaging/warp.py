@@ -1,4 +1,4 @@
-"""Warping an image along the optical flow of its thumbnail."""
+"""Warping an image along a flow."""
 
 from functools import lru_cache
 
@@ -8,16 +8,26 @@ from numpy import float32, int16, uint8
 
 from brushcam.imaging.blending import blend_images, check_images
 from brushcam.imaging.interpolation import compute_cubic_weights, quantize_weights
-from brushcam.imaging.kernels import UNIT_FACTOR, allow_in_kernels, compile_kernel, require_array, run_in_bands
+from brushcam.imaging.kernels import (
+    LEVEL_COUNT,
+    UNIT_FACTOR,
+    allow_in_kernels,
+    compile_kernel,
+    load_levels,
+    mix_levels,
+    require_array,
+    run_in_bands,
+    store_levels,
+)
 from brushcam.imaging.resize import get_size
-from brushcam.imaging.vectors import Vector, cast_vector, load_vector, select_lanes, store_vector
+from brushcam.imaging.vectors import Vector, cast_vector, load_vector, select_lanes
 
 _PHASE_BITS = 7
 _PHASE_COUNT = 1 << _PHASE_BITS
 # A block of pixels moves as one, which is still finer than the flow. A vector holds a row of it, and one more level.
-_LANE_COUNT, _BLOCK_WIDTH, _MAX_BLOCK_HEIGHT = 16, 5, 4
-_WINDOW_LENGTH = _LANE_COUNT + 9  # the levels that a block reads from a row
-_PIXEL_LANES = tuple(lane // 3 for lane in range(_LANE_COUNT))
+_BLOCK_WIDTH, _MAX_BLOCK_HEIGHT = LEVEL_COUNT // 3, 4
+_WINDOW_LENGTH = LEVEL_COUNT + 9  # the levels that a block reads from a row
+_PIXEL_LANES = tuple(lane // 3 for lane in range(LEVEL_COUNT))
 # Linear interpolation would visibly soften a moving face.
 _WEIGHTS = compute_cubic_weights(np.arange(_PHASE_COUNT) / _PHASE_COUNT)
 _COLUMN_WEIGHTS, _ROW_WEIGHTS = quantize_weights(_WEIGHTS, 1 << 7), quantize_weights(_WEIGHTS, 1 << 14)
@@ -28,8 +38,8 @@ def blend_warped(previous: np.ndarray, current: np.ndarray, flow: np.ndarray, re
     check_images(previous, current)
     if current.shape[1] <= _BLOCK_WIDTH:
         return blend_images(previous, current, retention)
-    factors = np.empty(current.size // 3 + _LANE_COUNT, uint8)  # longer, since the last vector reaches past the map
-    factor_map = factors[:-_LANE_COUNT].reshape(current.shape[:2])
+    factors = np.empty(current.size // 3 + LEVEL_COUNT, uint8)  # longer, since the last vector reaches past the map
+    factor_map = factors[:-LEVEL_COUNT].reshape(current.shape[:2])
     cv2.resize(cv2.convertScaleAbs(retention, alpha=UNIT_FACTOR), get_size(current), factor_map)
     return _blend_blocks(previous, current, flow, factors)
 
@@ -44,7 +54,7 @@ def warp_image(image: np.ndarray, flow: np.ndarray) -> np.ndarray:
 
 @lru_cache(4)
 def _get_unit_factors(pixel_count: int) -> np.ndarray:
-    return np.full(pixel_count + _LANE_COUNT, UNIT_FACTOR, uint8)
+    return np.full(pixel_count + LEVEL_COUNT, UNIT_FACTOR, uint8)
 
 
 def _blend_blocks(previous: np.ndarray, current: np.ndarray, flow: np.ndarray, factors: np.ndarray) -> np.ndarray:
@@ -59,19 +69,17 @@ def _blend_blocks(previous: np.ndarray, current: np.ndarray, flow: np.ndarray, f
 
 @allow_in_kernels
 def _filter_row(levels: np.ndarray, offset: int, phase: int) -> Vector:
-    """Return 128 times the interpolated levels, less 128."""
-    total = cast_vector(load_vector(levels, offset, _LANE_COUNT), int16) * _COLUMN_WEIGHTS[phase, 0] - 128 * 128
+    """Return (level - 128) * 128 for each interpolated level, which fits in 16 bits."""
+    total = load_levels(levels, offset) * _COLUMN_WEIGHTS[phase, 0] - 128 * 128
     for tap in range(1, 4):
-        total = (
-            total + cast_vector(load_vector(levels, offset + 3 * tap, _LANE_COUNT), int16) * _COLUMN_WEIGHTS[phase, tap]
-        )
+        total = total + load_levels(levels, offset + 3 * tap) * _COLUMN_WEIGHTS[phase, tap]
     return total
 
 
 @allow_in_kernels
 def _filter_column(lines: tuple[Vector, ...], phase: int) -> Vector:
-    """Return the levels between four results of `_filter_row`."""
-    total = lines[0] * 0 + (128 * 32 + 17)
+    """Return the levels between four results of `_filter_row`. The high half of each product is in units of 1/32."""
+    total = lines[0] * 0 + (128 * 32 + 17)  # 16 rounds the result, and 1 offsets the products' truncation
     for tap in range(4):
         total = total + cast_vector(cast_vector(lines[tap], np.int32) * _ROW_WEIGHTS[phase, tap] >> 16, int16)
     return np.minimum(np.maximum(total >> 5, 0), 255)
@@ -79,9 +87,18 @@ def _filter_column(lines: tuple[Vector, ...], phase: int) -> Vector:
 
 @allow_in_kernels
 def _store_blend(result: np.ndarray, warped: Vector, current: np.ndarray, factors: np.ndarray, offset: int) -> None:
-    fresh = cast_vector(load_vector(current, offset, _LANE_COUNT), int16)
     factor = cast_vector(select_lanes(load_vector(factors, offset // 3, 8), _PIXEL_LANES), int16)
-    store_vector(result, offset, cast_vector(fresh + (((warped - fresh) * factor + 64) >> 7), uint8))
+    store_levels(result, offset, mix_levels(load_levels(current, offset), warped, factor))
+
+
+@allow_in_kernels
+def _copy_window(window: np.ndarray, image: np.ndarray, first_level: int, top: int) -> None:
+    """For a block that reads beyond the border, which is replicated. `first_level` is an index into a row."""
+    height, width, _ = image.shape
+    for index in range(_WINDOW_LENGTH):
+        x, channel = divmod(first_level + index, 3)
+        for row in range(len(window)):
+            window[row, index] = image[min(max(top + row, 0), height - 1), min(max(x, 0), width - 1), channel]
 
 
 @compile_kernel
@@ -99,39 +116,27 @@ def _blend_rows(
 ) -> None:
     """`shifts` has each block's flow, which the zooms convert to phases."""
     height, width, _ = result.shape
-    levels = previous.reshape(height, -1)
-    window = np.empty((_MAX_BLOCK_HEIGHT + 3, _WINDOW_LENGTH), uint8)  # what a block reads, if it crosses the border
+    levels, window = previous.reshape(height, -1), np.empty((block_height + 3, _WINDOW_LENGTH), uint8)
     for block_row in range(top // block_height, -(-bottom // block_height)):
         start, stop = max(block_row * block_height, top), min((block_row + 1) * block_height, bottom)
         for column in range(shifts.shape[1]):
-            left = min(3 * _BLOCK_WIDTH * column, 3 * width - _LANE_COUNT)
-            shift_x, shift_y = (
-                round(shifts[block_row, column, 0] * zoom_x),
-                round(shifts[block_row, column, 1] * zoom_y),
-            )
+            left = min(3 * _BLOCK_WIDTH * column, 3 * width - LEVEL_COUNT)
+            shift_x = round(shifts[block_row, column, 0] * zoom_x)
+            shift_y = round(shifts[block_row, column, 1] * zoom_y)
             if not (shift_x or shift_y):
-                for y in range(start, stop):
-                    warped = cast_vector(load_vector(previous, 3 * y * width + left, _LANE_COUNT), int16)
-                    _store_blend(result, warped, current, factors, 3 * y * width + left)
+                for target in range(3 * start * width + left, 3 * stop * width, 3 * width):
+                    _store_blend(result, load_levels(previous, target), current, factors, target)
                 continue
             x0, y0 = left + 3 * ((shift_x >> _PHASE_BITS) - 1), start + (shift_y >> _PHASE_BITS) - 1
             phase_x, phase_y = shift_x & (_PHASE_COUNT - 1), shift_y & (_PHASE_COUNT - 1)
             source, offset, stride = levels, y0 * 3 * width + x0, 3 * width
-            if not (0 <= x0 <= stride - _WINDOW_LENGTH and 0 <= y0 <= height - block_height - 3):
+            if not (0 <= x0 <= stride - _WINDOW_LENGTH and 0 <= y0 <= height - len(window)):
+                _copy_window(window, previous, x0, y0)
                 source, offset, stride = window, 0, _WINDOW_LENGTH
-                for index in range(_WINDOW_LENGTH):
-                    x, channel = divmod(x0 + index, 3)
-                    for row in range(block_height + 3):
-                        window[row, index] = previous[
-                            min(max(y0 + row, 0), height - 1), min(max(x, 0), width - 1), channel
-                        ]
-            first = _filter_row(source, offset, phase_x)
-            lines = (
-                first,
-                first,
-                _filter_row(source, offset + stride, phase_x),
-                _filter_row(source, offset + 2 * stride, phase_x),
-            )
+            first, second = _filter_row(source, offset, phase_x), _filter_row(source, offset + stride, phase_x)
+            third = _filter_row(source, offset + 2 * stride, phase_x)
             for y in range(start, stop):
-                lines = lines[1], lines[2], lines[3], _filter_row(source, offset + (y - start + 3) * stride, phase_x)
-                _store_blend(result, _filter_column(lines, phase_y), current, factors, 3 * y * width + left)
+                fourth = _filter_row(source, offset + (y - start + 3) * stride, phase_x)
+                warped = _filter_column((first, second, third, fourth), phase_y)
+                _store_blend(result, warped, current, factors, 3 * y * width + left)
+                first, second, third = second, third, fourth

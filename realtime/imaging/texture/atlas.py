@@ -71,7 +71,7 @@ class Atlas:
 
     @cached_property
     def _candidates(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Their descriptors, as blocks of columns; their penalties, by row and column; and the image's color statistics."""
+        """Their descriptors, as blocks of columns; their penalties, by row and column; and the color statistics."""
         image = resize_image(self.image, (ATLAS_SIDE, ATLAS_SIDE))
         colors = image / np.float32(255)
         detail = colors - cv2.resize(self._blurred, (ATLAS_SIDE, ATLAS_SIDE)) / np.float32(255)

@@ -7,19 +7,26 @@ from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
-from numpy import int16
 
 from brushcam.core.frame import Size
 from brushcam.imaging.interpolation import quantize_weights
-from brushcam.imaging.kernels import UNIT_FACTOR, compile_kernel, run_in_bands
+from brushcam.imaging.kernels import (
+    LEVEL_COUNT,
+    UNIT_FACTOR,
+    compile_kernel,
+    load_levels,
+    mix_levels,
+    run_in_bands,
+    store_levels,
+)
 from brushcam.imaging.texture.atlas import Atlas, get_patch_centers
 from brushcam.imaging.texture.constants import ATLAS_SIDE, NEUTRAL_LEVEL
 from brushcam.imaging.texture.sprites import RADIUS, Sprites, compute_alpha, find_visible_bounds
-from brushcam.imaging.vectors import cast_vector, load_vector, prefetch_line, store_vector
+from brushcam.imaging.vectors import prefetch_line
 
 _MARGIN = 4  # pixels around the atlas, since a disc's square reaches past its patch
-_PREFETCH_ROWS, _LANE_COUNT = 5, 32
-_TAIL_LIMITS = np.array([UNIT_FACTOR, 0], int16).repeat(_LANE_COUNT)  # for the lanes beyond a row's end
+_PREFETCH_ROWS = 5
+_TAIL_LIMITS = np.array([UNIT_FACTOR, 0], np.uint8).repeat(LEVEL_COUNT)  # for the lanes beyond a row's end
 _STRIP_HEIGHT = 48  # rows of the layer that stay in the cache
 _FILTER_BITS = 6
 
@@ -101,18 +108,16 @@ def add_layer(total: np.ndarray | None, layer: np.ndarray, gain: np.ndarray | fl
 
 @compile_kernel
 def _filter_levels(result: np.ndarray, levels: np.ndarray, step: int, kernel: np.ndarray) -> None:
-    """Apply six taps that are `step` apart, except at the ends. OpenCV's filters take ten times as long."""
+    """Apply six taps that are `step` apart, except at the ends. OpenCV's filters take several times as long."""
     for index in range(3 * step):
         result[index], result[-1 - index] = levels[index], levels[-1 - index]
-    last = len(levels) - 6 * step - _LANE_COUNT
-    for block in range(0, last + _LANE_COUNT, _LANE_COUNT):
+    last = len(levels) - 6 * step - LEVEL_COUNT
+    for block in range(0, last + LEVEL_COUNT, LEVEL_COUNT):
         start = min(block, last)
-        sums = cast_vector(load_vector(levels, start, _LANE_COUNT), int16) * kernel[0] + (1 << _FILTER_BITS - 1)
+        sums = load_levels(levels, start) * kernel[0] + 2 ** (_FILTER_BITS - 1)
         for tap in range(1, 6):
-            sums = sums + cast_vector(load_vector(levels, start + tap * step, _LANE_COUNT), int16) * kernel[tap]
-        store_vector(
-            result, start + 3 * step, cast_vector(np.minimum(np.maximum(sums >> _FILTER_BITS, 0), 255), np.uint8)
-        )
+            sums = sums + load_levels(levels, start + tap * step) * kernel[tap]
+        store_levels(result, start + 3 * step, sums >> _FILTER_BITS)
 
 
 @compile_kernel
@@ -121,7 +126,7 @@ def _draw_rows(
 ) -> None:
     (_, atlas_height, atlas_width, _), side, width = details.shape, alphas.shape[1], layer.shape[1]
     levels = layer.reshape(len(layer), -1)
-    strip = np.empty((_STRIP_HEIGHT, 3 * width + _LANE_COUNT), np.uint8)
+    strip = np.empty((_STRIP_HEIGHT, 3 * width + LEVEL_COUNT), np.uint8)
     for start in range(top, bottom, _STRIP_HEIGHT):
         stop = min(start + _STRIP_HEIGHT, bottom)
         strip.fill(NEUTRAL_LEVEL)
@@ -131,16 +136,16 @@ def _draw_rows(
                 target = (y - start) * strip.shape[1]
                 patch = 3 * ((phase * atlas_height + y + shift_y) * atlas_width + shift_x)
                 disc = 3 * ((phase * side + y - corner_y) * alphas.shape[2] - corner_x)
-                for x in range(3 * x0, 3 * x1, _LANE_COUNT):
-                    prefetch_line(details, patch + x + _PREFETCH_ROWS * 3 * atlas_width)  # or else it mostly waits
-                    alpha = cast_vector(load_vector(alphas, disc + x, _LANE_COUNT), int16)
-                    if x + _LANE_COUNT > 3 * x1:
-                        alpha = np.minimum(alpha, load_vector(_TAIL_LIMITS, x + _LANE_COUNT - 3 * x1, _LANE_COUNT))
+                for x in range(3 * x0, 3 * x1, 64):  # or else most of the time is spent waiting for memory
+                    prefetch_line(details, patch + x + _PREFETCH_ROWS * 3 * atlas_width)
+                for x in range(3 * x0, 3 * x1, LEVEL_COUNT):
+                    alpha = load_levels(alphas, disc + x)
+                    if x + LEVEL_COUNT > 3 * x1:
+                        alpha = np.minimum(alpha, load_levels(_TAIL_LIMITS, x + LEVEL_COUNT - 3 * x1))
                     if opacity < UNIT_FACTOR:
-                        alpha = (alpha * opacity + 64) >> 7
-                    old = cast_vector(load_vector(strip, target + x, _LANE_COUNT), int16)
-                    new = cast_vector(load_vector(details, patch + x, _LANE_COUNT), int16)
-                    store_vector(strip, target + x, cast_vector(old + (((new - old) * alpha + 64) >> 7), np.uint8))
+                        alpha = mix_levels(alpha * 0, alpha, opacity)
+                    mixed = mix_levels(load_levels(strip, target + x), load_levels(details, patch + x), alpha)
+                    store_levels(strip, target + x, mixed)
         for y in range(start, stop):
             for x in range(3 * width):
                 levels[y, x] = strip[y - start, x]

@@ -45,9 +45,11 @@ def convert_gate(gate: Tensor, size: Tensor) -> tuple[Tensor]:
 
 
 def add_texture(
-    image: Tensor, gate: Tensor, layer: Tensor, gain: Tensor, min_gate: Tensor, is_excess: Tensor
+    image: Tensor, gate: Tensor, layer: Tensor, gain: Tensor, min_level: Tensor, is_excess: Tensor
 ) -> tuple[Tensor]:
-    gate_values = gate[..., :1].float() / GATE_UNIT
-    clamped_gate = torch.maximum(gate_values, min_gate)
-    weights = blend_levels(gate_values - clamped_gate, clamped_gate, is_excess) * stretch_map(gain, gate_values)
-    return (round_levels(image.half() + stretch_map(weights[..., 0].half(), image) * (layer.half() - NEUTRAL_LEVEL)),)
+    """`gain` and `min_level` are in the units of the gate's levels."""
+    levels = gate[..., :1].float()
+    weights = (torch.maximum(levels, min_level) - is_excess * levels) * stretch_map(gain, levels)
+    return (
+        round_levels(image.half() + stretch_map(weights.squeeze(2).half(), image) * (layer.half() - NEUTRAL_LEVEL)),
+    )
