@@ -63,7 +63,7 @@ def open_session(
     providers = [PROVIDERS[name] for name in dict.fromkeys([device, "cpu"])]
     if stream is not None:
         providers[0] = providers[0][0], providers[0][1] | {"user_compute_stream": str(stream)}
-    # It moves transposes from bytes to floats, where each one takes CUDA dozens of kernels.
+    # TransposeOptimizer moves transposes from bytes to floats, where each one takes CUDA dozens of kernels.
     disabled = ["TransposeOptimizer"] if device == "cuda" else []
     with wrap_errors(f"cannot load {graph if isinstance(graph, Path) else 'the graph'}", Exception):
         serialized = read_part(graph)

@@ -14,7 +14,10 @@ class Workers:
     def submit[Result](self, function: Callable[..., Result], *arguments: Any) -> Future[Result]:
         try:
             return self._executor.submit(function, *arguments)
-        except RuntimeError:  # the main thread has returned, which ends every executor, but not the caller's thread
+        except RuntimeError as error:
+            if "shutdown" not in str(error):
+                raise
+            # The main thread has returned, which ends every executor, but not the caller's thread.
             return wrap_result(function(*arguments))
 
 

@@ -11,7 +11,7 @@ from brushcam.core.frame import Frame, Size
 from brushcam.imaging.boxes import Box
 from brushcam.imaging.letterbox import Letterbox, detect_letterbox, render_bars
 from brushcam.imaging.operations import Pixels
-from brushcam.imaging.reduction import resize_frame
+from brushcam.imaging.reduction import resize_rgb
 from brushcam.imaging.transparency import fill_transparent_pixels
 
 
@@ -42,7 +42,7 @@ class HostCanvas:
         return self._image[box.slices]
 
     def read_preview(self, box: Box, size: Size) -> np.ndarray:
-        return resize_frame(self.read_area(box), size)
+        return resize_rgb(self.read_area(box), size)
 
     def start_output(self, image: Pixels) -> None:
         start_download(image)

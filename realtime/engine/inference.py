@@ -94,9 +94,9 @@ class RegionRenderer:
                     results[0] = scene.image.copy()
                 results[0] = _paste_image(base, results[0], box, inner_box, weights, operations)
                 if inputs.layer is not None and outputs.gate is not None:
-                    gate_box, inner_box = map(compute_gate_box, (box, inner_box))
+                    gate_box, inner_gate_box = map(compute_gate_box, (box, inner_box))
                     gate = operations.resize_image(operations.upload_array(outputs.gate), gate_box.size)
-                    results[1] = _paste_image(gate, results[1], gate_box, inner_box, gate_weights, operations)
+                    results[1] = _paste_image(gate, results[1], gate_box, inner_gate_box, gate_weights, operations)
         if update:  # the parts that are skipped would not follow a change of the statistics
             next_state = replace(state, measured_statistics=state.measured_statistics | next_state.measured_statistics)
         return tuple(results), next_state

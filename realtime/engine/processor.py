@@ -22,7 +22,7 @@ from brushcam.engine.regions import FrameMasks
 from brushcam.engine.state import AreaState, RenderState, StreamState
 from brushcam.engine.temporal import TemporalPlan, plan_smoothing
 from brushcam.engine.texture import LayerRenderer, Layers, mix_regions
-from brushcam.engine.tracking import advance_track, compute_flow, find_changed_centers, track_motion
+from brushcam.engine.tracking import TrackingStep, find_changed_centers
 from brushcam.imaging.boxes import Box
 from brushcam.imaging.color_preservation import compute_brightness_weights
 from brushcam.imaging.detail import GatedLayer
@@ -44,7 +44,7 @@ class _Inputs(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class _AreaJob:
-    """The active area of a frame, or an inset in one of its letterbox bars, on its way through the threads."""
+    """The active area of a frame, or an inset in one of its letterbox bars, while it is in flight."""
 
     plan: AreaPlan
     inputs: Future[_Inputs]
@@ -75,9 +75,10 @@ class FrameProcessor:
             previous = state.get_area(key)
             job, area_states[key] = self._analyze_area(canvas, key, plan, settings, elapsed_seconds, previous)
             if job:
-                # Waiting keeps a caller from queueing frames without limit.
-                render = self._network_worker.submit(self._render_area, job, previous.wait_for_render())
-                area_states[key] = replace(area_states[key], render=render)
+                render_state = previous.wait_for_render()  # here, so that a caller cannot queue frames without limit
+                render = self._network_worker.submit(self._render_area, job, render_state)
+                kept_render = render if plan.smoothing else self._network_worker.submit(_discard_images, render)
+                area_states[key] = replace(area_states[key], render=kept_render)
                 pending_images[plan.box] = compose = partial(self._compose_area, job, render)
                 if plan.operations is not HOST_OPERATIONS:  # queued at once, so that the device is never idle
                     pending_images[plan.box] = self._network_worker.submit(_start_output, canvas, compose).result
@@ -89,11 +90,11 @@ class FrameProcessor:
     ) -> tuple[_AreaJob | None, AreaState]:
         preview = canvas.read_preview(plan.box, compute_preview_size(plan.sprite_size))
         thumbnail = create_thumbnail(preview, plan.sprite_size)
-        arguments = thumbnail, plan.sprite_size, settings, state.track
+        step = TrackingStep(state.track, thumbnail, plan.sprite_size, settings, seconds)
         if not plan.regions:
-            return None, AreaState(advance_track(*arguments, seconds, track_motion(*arguments)))
-        shifts = self._sprite_worker.submit(track_motion, *arguments)
-        track = self._sprite_worker.submit(lambda: advance_track(*arguments, seconds, shifts.result()))
+            return None, AreaState(step.advance_track(step.find_shifts()))
+        shifts = self._sprite_worker.submit(step.find_shifts)
+        track = self._sprite_worker.submit(lambda: step.advance_track(shifts.result()))
         draw_layers = self._get_layer_renderer(key).draw_layers
         layers = self._sprite_worker.submit(lambda: draw_layers(plan, track.result().sprites, settings.is_still))
         inputs = self._network_worker.submit(_prepare_inputs, canvas.read_area(plan.box), plan)
@@ -104,7 +105,7 @@ class FrameProcessor:
                 preview,
                 thumbnail if exposure.is_normal else create_thumbnail(preview, plan.sprite_size),
                 plan,
-                lambda: compute_flow(state.track, shifts.result()),
+                lambda: step.compute_flow(shifts.result()),
                 lambda: find_changed_centers(state.track, track.result()),
                 seconds,
                 state.temporal,
@@ -150,6 +151,10 @@ class FrameProcessor:
 def _prepare_inputs(image: Pixels, plan: AreaPlan) -> _Inputs:
     source = plan.operations.upload_array(image)
     return _Inputs(source, plan.operations.resize_image(source, plan.size))
+
+
+def _discard_images(render: Future[RenderState]) -> RenderState:
+    return RenderState(render.result().inference)
 
 
 def _start_output(canvas: Canvas, compose_area: Callable[[], Pixels]) -> Pixels:

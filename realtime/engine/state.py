@@ -73,6 +73,10 @@ class StreamState:
         """Return the state without the brightness of earlier frames."""
         return replace(self, areas={key: replace(area, exposure=None) for key, area in self.areas.items()})
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Neither a `Future` nor a GPU's array can be pickled."""
+        return self.from_bytes, (self.to_bytes(),)
+
     def to_bytes(self) -> bytes:
         """Return a NumPy archive without pickle. With the same model and settings, it continues bit for bit."""
         arrays: list[np.ndarray] = []
@@ -97,12 +101,7 @@ _RECORD_TYPES = (
     *(Track, Sprites, TemporalState, RegionSummary, InferenceState, ColorState, Reencoding),
 )
 _TYPES_BY_NAME = {kind.__name__: kind for kind in _RECORD_TYPES}
-_COLLECTION_TYPES: dict[str, Any] = {
-    "tuple": tuple,
-    "dict": dict,
-    "Box": Box._make,
-    "Future": lambda items: wrap_result(*items),
-}
+_COLLECTION_TYPES: dict[str, Any] = {"tuple": tuple, "dict": dict, "Box": Box._make}
 
 
 def _encode_value(value: Any, arrays: list[np.ndarray]) -> Any:
@@ -111,7 +110,7 @@ def _encode_value(value: Any, arrays: list[np.ndarray]) -> Any:
         arrays.append(np.asarray(value))
         return ["array", len(arrays) - 1]
     if isinstance(value, Future):
-        return None if value.exception() else ["Future", [_encode_value(value.result(), arrays)]]
+        return None if value.exception() else _encode_value(value.result(), arrays)
     if is_dataclass(value):
         content = {item.name: _encode_value(getattr(value, item.name), arrays) for item in fields(value)}
         return [type(value).__name__, content]
@@ -129,4 +128,5 @@ def _decode_value(node: Any, archive: Any) -> Any:
         return archive[f"arr_{content}"][()]  # a NumPy scalar comes back as one
     if type_name in _COLLECTION_TYPES:
         return _COLLECTION_TYPES[type_name](_decode_value(item, archive) for item in content)
-    return _TYPES_BY_NAME[type_name](**{name: _decode_value(item, archive) for name, item in content.items()})
+    record = _TYPES_BY_NAME[type_name](**{name: _decode_value(item, archive) for name, item in content.items()})
+    return wrap_result(record) if isinstance(record, RenderState) else record

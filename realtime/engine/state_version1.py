@@ -23,7 +23,7 @@ def upgrade_state(node: Any) -> Any:
     for _, (key, (_, area)) in state["areas"][1]:
         images = ["tuple", [outputs[str(key)]] if str(key) in outputs else []]
         render = {"inference": area.pop("inference"), "stylized": images, "smoothed": images}
-        area["render"] = ["Future", [["RenderState", render]]]
+        area["render"] = ["RenderState", render]
     return upgraded
 
 

@@ -64,7 +64,7 @@ class TemporalState:
     accumulated_decay: float = 0.0
     changed_frame_count: int = 0  # the consecutive frames with new settings, which the previous output lags
     partial_seconds: float = 0.0  # since the first change after the last whole frame
-    is_settled: bool = True  # whether the statistics are close enough to the scene's to be held
+    is_settled: bool = True  # whether the statistics are held; once they move, they do until `STOP_DRIFT`
 
 
 class TemporalPlan(NamedTuple):
@@ -130,14 +130,15 @@ def plan_smoothing(
     cells = find_sprite_cells(find_changed_centers(), area.sprite_size, grid_size)
     if can_skip_cells(cells):
         cells |= find_changed_cells(previous, preview, grid_size)
-        cells |= mask_change.any() and reduce_to_cells(mask_change > _MIN_MASK_CHANGE, grid_size)
+    if mask_change.any():
+        cells |= reduce_to_cells(mask_change > _MIN_MASK_CHANGE, grid_size)
     if not (can_skip_cells(cells) and measure_drift() < (START_DRIFT if state.is_settled else STOP_DRIFT)):
         return TemporalPlan(update_rate, motion.flow, retention), replace(next_state, is_settled=False)
     partial_seconds = state.partial_seconds + elapsed_seconds if state.partial_seconds or cells.any() else 0
     stride = max(region.style.model.manifest.spec.stride for region in area.regions.values())
     update = plan_partial_update(cells, area.size, stride, partial_seconds > MEASURING_SECONDS)
     preview, partial_seconds = update.apply_to(previous, preview), 0 if update.is_whole else partial_seconds
-    next_state = replace(next_state, preview=preview, partial_seconds=partial_seconds)
+    next_state = replace(next_state, is_settled=True, preview=preview, partial_seconds=partial_seconds)
     return TemporalPlan(update_rate, motion.flow, retention, update), next_state
 
 

@@ -1,6 +1,7 @@
 """`CameraTracker`: the parts of a stream's state that need no network and no mask."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -14,7 +15,7 @@ from brushcam.imaging.blending import check_images
 from brushcam.imaging.cuts import is_cut, match_levels
 from brushcam.imaging.flow import compute_preview_size, create_thumbnail
 from brushcam.imaging.resize import get_size
-from brushcam.imaging.texture.motion import spread_shifts, track_points
+from brushcam.imaging.texture.motion import interpolate_flow, track_points
 from brushcam.imaging.texture.placement import SceneColors, advance_sprites, create_sprites
 from brushcam.imaging.texture.sprites import Sprites
 from brushcam.styles.settings import RenderSettings
@@ -29,50 +30,46 @@ class CameraTracker:
         elapsed_seconds = compute_elapsed_seconds(frame, state.timestamp)
         for key, (box, _, size) in plan_area_sizes(canvas.letterbox, settings).items():
             thumbnail = create_thumbnail(canvas.read_preview(box, compute_preview_size(size)), size)
-            arguments = thumbnail, size, settings, state.get_area(key).track
-            areas[key] = AreaState(advance_track(*arguments, elapsed_seconds, track_motion(*arguments)))
+            step = TrackingStep(state.get_area(key).track, thumbnail, size, settings, elapsed_seconds)
+            areas[key] = AreaState(step.advance_track(step.find_shifts()))
         return StreamState(float(frame.timestamp), canvas.letterbox, areas)
 
 
-def track_motion(
-    thumbnail: np.ndarray, size: Size, settings: RenderSettings, previous: Track | None
-) -> np.ndarray | None:
-    """Return each sprite's shift, or None if the sprites start anew. `size` is the area's in the sprites' pixels."""
-    if not (previous and previous.size == size and settings.temporal_smoothing):
-        return None
-    check_images(previous.thumbnail, thumbnail)
-    zoom = np.divide(get_size(thumbnail), size).astype(np.float32)
-    matched = match_levels(previous.thumbnail, thumbnail)
-    previous_gray, gray = (cv2.cvtColor(image, cv2.COLOR_RGB2GRAY) for image in (matched, thumbnail))
-    shifts, camera = track_points(previous_gray, gray, previous.sprites.centers * zoom)
-    warped = cv2.warpAffine(matched, camera, get_size(thumbnail), borderMode=cv2.BORDER_REPLICATE)
-    if all(is_cut(image, thumbnail, warped) for image in (previous.thumbnail, matched)):
-        return None
-    return shifts / zoom
+class TrackingStep(NamedTuple):
+    """From one frame of an area to the next. `find_shifts` comes first, and the other methods take its result."""
 
+    previous: Track | None
+    thumbnail: np.ndarray
+    size: Size  # of the area, in the sprites' pixels
+    settings: RenderSettings
+    elapsed_seconds: float
 
-def compute_flow(previous: Track | None, shifts: np.ndarray | None) -> np.ndarray:
-    """`shifts` are from `track_motion`."""
-    if previous is None or shifts is None:
-        return np.zeros((1, 1, 2), np.float32)
-    return spread_shifts(previous.sprites.centers + shifts, shifts, previous.size)
+    def find_shifts(self) -> np.ndarray | None:
+        """Return each sprite's shift, or None if the sprites are to be recreated."""
+        previous, thumbnail = self.previous, self.thumbnail
+        if not (previous and previous.size == self.size and self.settings.temporal_smoothing):
+            return None
+        check_images(previous.thumbnail, thumbnail)
+        zoom = np.divide(get_size(thumbnail), self.size).astype(np.float32)
+        matched = match_levels(previous.thumbnail, thumbnail)
+        previous_gray, gray = (cv2.cvtColor(image, cv2.COLOR_RGB2GRAY) for image in (matched, thumbnail))
+        shifts, camera = track_points(previous_gray, gray, previous.sprites.centers * zoom)
+        warped = cv2.warpAffine(matched, camera, get_size(thumbnail), borderMode=cv2.BORDER_REPLICATE)
+        has_cut = all(is_cut(image, thumbnail, warped) for image in (previous.thumbnail, matched))
+        return None if has_cut else shifts / zoom
 
+    def compute_flow(self, shifts: np.ndarray | None) -> np.ndarray:
+        if self.previous is None or shifts is None:
+            return np.zeros((1, 1, 2), np.float32)
+        return interpolate_flow(self.previous.sprites.centers + shifts, shifts, self.size)
 
-def advance_track(
-    thumbnail: np.ndarray,
-    size: Size,
-    settings: RenderSettings,
-    previous: Track | None,
-    elapsed_seconds: float,
-    shifts: np.ndarray | None,
-) -> Track:
-    """`shifts` are from `track_motion`."""
-    scene = SceneColors(thumbnail, size)
-    if previous is None or shifts is None:
-        sprites = create_sprites(scene)
-    else:
-        sprites = advance_sprites(previous.sprites, shifts, scene, elapsed_seconds)
-    return Track(size, thumbnail, _choose_patches(sprites, scene, settings))
+    def advance_track(self, shifts: np.ndarray | None) -> Track:
+        scene = SceneColors(self.thumbnail, self.size)
+        if self.previous is None or shifts is None:
+            sprites = create_sprites(scene)
+        else:
+            sprites = advance_sprites(self.previous.sprites, shifts, scene, self.elapsed_seconds)
+        return Track(self.size, self.thumbnail, _choose_patches(sprites, scene, self.settings))
 
 
 def find_changed_centers(previous: Track | None, current: Track) -> np.ndarray:
@@ -82,7 +79,9 @@ def find_changed_centers(previous: Track | None, current: Track) -> np.ndarray:
     old, new = previous.sprites, current.sprites
     _, old_rows, rows = np.intersect1d(old.seeds, new.seeds, return_indices=True)
     is_same = (old.centers[old_rows] == new.centers[rows]).all(1) & (old.opacities[old_rows] == new.opacities[rows])
-    is_same &= old.patches.keys() == new.patches.keys()  # a sprite keeps its patch of each style
+    is_same &= old.patches.keys() == new.patches.keys()
+    for digest in old.patches.keys() & new.patches.keys():
+        is_same &= old.patches[digest][old_rows] == new.patches[digest][rows]
     return np.vstack([np.delete(old.centers, old_rows[is_same], 0), np.delete(new.centers, rows[is_same], 0)])
 
 

@@ -87,7 +87,7 @@ def _find_inner_range(image: np.ndarray) -> slice:
     height = len(image)
     samples = _sample_columns(image)
     color = np.median(samples[0], 0)
-    if _match_color(samples[[0, -1]], color).mean(1).min() < _MIN_PLAIN_FRACTION:  # spares most images the other rows
+    if _match_color(samples[[0, -1]], color).mean(1).min() < _MIN_PLAIN_FRACTION:  # most images have no border
         return slice(0, height)
     is_plain = _match_color(samples, color).mean(1) >= _MIN_PLAIN_FRACTION
     top, bottom = int(is_plain.argmin()), int(is_plain[::-1].argmin())

@@ -68,7 +68,7 @@ def find_bounding_box(mask: np.ndarray, size: Size, margin: int = 0, alignment: 
 def cover_cells(cells: np.ndarray, margin: float, box_cost: float) -> list[Box]:
     """Return disjoint boxes over the true `cells`. A box costs its area with a `margin`, plus `box_cost`.
 
-    A box is cut in two wherever that lowers the cost the most, for as long as it does.
+    A box is split in two wherever that lowers the cost the most, for as long as it does.
     """
     boxes, pending = [], [Box.from_size(get_size(cells))]
     while pending:
@@ -76,8 +76,8 @@ def cover_cells(cells: np.ndarray, margin: float, box_cost: float) -> list[Box]:
         if not (box := find_bounding_box(cells[outer.slices], outer.size)):
             continue
         box = Box(*np.add(box, outer[:2] * 2).tolist())
-        row_costs = _compute_cut_costs(cells, box, margin)
-        column_costs = _compute_cut_costs(cells.T, Box(box.left, box.top, box.right, box.bottom), margin)
+        row_costs = _compute_split_costs(cells, box, margin)
+        column_costs = _compute_split_costs(cells.T, Box(box.left, box.top, box.right, box.bottom), margin)
         if min(row_costs.min(), column_costs.min()) + box_cost >= row_costs[-1]:
             boxes.append(box)
         elif row_costs.min() < column_costs.min():
@@ -89,10 +89,10 @@ def cover_cells(cells: np.ndarray, margin: float, box_cost: float) -> list[Box]:
     return boxes
 
 
-def _compute_cut_costs(cells: np.ndarray, box: Box, margin: float) -> np.ndarray:
-    """Return the area of the two parts, with their margins, if `box` is cut below each of its rows."""
+def _compute_split_costs(cells: np.ndarray, box: Box, margin: float) -> np.ndarray:
+    """Return the area of the two parts, with their margins, if `box` is split below each row. The last is no split."""
     part, rows = cells[box.slices], np.arange(box.top, box.bottom)
-    # Each row's box, as values that only grow when boxes are merged.
+    # Each row's box with its top and left negated, so that merging is a maximum, and a side is a sum.
     edges = np.array([-rows, -box.left - part.argmax(1), rows + 1, box.right - part[:, ::-1].argmax(1)])
     edges = np.minimum(np.where(part.any(1), edges + margin, -np.inf).T, (0, 0, *cells.shape))
     above, below = np.maximum.accumulate(edges), np.maximum.accumulate(edges[:0:-1])[::-1]

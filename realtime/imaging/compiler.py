@@ -149,7 +149,7 @@ def _generate_sum(context: Any, builder: Any, signature: Any, arguments: Any) ->
 
 
 @_define_function(np.sqrt, lambda vector: vector if isinstance(vector, _VectorType) else None, _VectorType)
-def _generate_root(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+def _generate_sqrt(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     kind = arguments[0].type
     return _call_intrinsic(builder, f"llvm.sqrt.v{kind.count}{kind.element.intrinsic_name}", kind, *arguments)
 

@@ -12,7 +12,7 @@ MIN_SHOT_SECONDS = 0.19  # so that a flash or a whip pan is one cut
 
 
 def is_cut(previous: np.ndarray, current: np.ndarray, warped: np.ndarray) -> bool:
-    """Compare two thumbnails. `warped` is `previous` after a known motion, which spares most frames the dense flow."""
+    """Compare two thumbnails. `warped` is `previous` after a known motion, so that most frames need no dense flow."""
     if not _has_large_error(warped, current):
         return False
     dis = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_ULTRAFAST)

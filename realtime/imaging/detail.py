@@ -66,7 +66,7 @@ def restore_size(
     """
     if get_size(source) <= get_size(stylized):
         return resize_image(stylized if texture is None else add_texture(stylized, texture), get_size(source))
-    if texture is None:  # a row of zero factors then stands for all
+    if texture is None:  # one row of zero factors is broadcast
         layer, factors = source, np.zeros((1, source.shape[1]), uint8)
     else:
         layer, factors = texture.layer, _compute_factors(texture, False)

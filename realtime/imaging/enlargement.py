@@ -44,14 +44,14 @@ def enlarge_row(image: np.ndarray, y: int, row_taps: Taps, column_taps: Taps) ->
         padded[index], padded[-1 - index] = line[index % 4], line[-1 - index % 4]
     for group in range(len(columns) // 4):
         x = 4 * group
-        pairs = join_vectors(_weigh_taps(padded, column_taps, x), _weigh_taps(padded, column_taps, x + 1))
+        pairs = join_vectors(_apply_taps(padded, column_taps, x), _apply_taps(padded, column_taps, x + 1))
         sums = select_lanes(pairs, _EVEN_QUARTERS) + select_lanes(pairs, _ODD_QUARTERS) + _ROUNDING
         store_levels(enlarged, 4 * x, sums >> _WEIGHT_BITS)
     return enlarged
 
 
 @allow_in_kernels
-def _weigh_taps(line: np.ndarray, taps: Taps, x: int) -> Vector:
+def _apply_taps(line: np.ndarray, taps: Taps, x: int) -> Vector:
     """Return two partial sums for each channel of the pixels `x` and `x` + 2."""
     columns, weights = taps
     first = load_levels(line, 4 * columns[x] + _MARGIN) * load_levels(weights, 16 * x)

@@ -33,7 +33,9 @@ class ImagePair:
             gradient_x, gradient_y = (_add_border(gradient, cv2.BORDER_CONSTANT) for gradient in gradients)
             corners = (points / 2**level + _BORDER - _WINDOW_SIDE / 2 + 1).astype(np.int64, "C")
             shifts *= 2
-            _refine_shifts(shifts, is_found, corners, *self._padded[level], gradient_x, gradient_y)
+            _refine_shifts(
+                shifts, is_found, corners, self._padded[level][0], self._padded[level][1], gradient_x, gradient_y
+            )
         return shifts, is_found
 
     def measure_errors(self, points: np.ndarray, shifts: np.ndarray) -> np.ndarray:
@@ -60,13 +62,13 @@ def _locate_window(image: np.ndarray, x: float32, y: float32) -> tuple[int, floa
 
 
 @allow_in_kernels
-def _interpolate(first: Vector, second: Vector, fraction: float32) -> Vector:
+def _mix_vectors(first: Vector, second: Vector, fraction: float32) -> Vector:
     return first + (second - first) * fraction
 
 
 @allow_in_kernels
 def _sample_row(image: np.ndarray, offset: int, fraction: float32) -> Vector:
-    return _interpolate(
+    return _mix_vectors(
         load_vector(image, offset, _WINDOW_SIDE), load_vector(image, offset + 1, _WINDOW_SIDE), fraction
     )
 
@@ -97,7 +99,7 @@ def _refine_shifts(
             above, sums_x, sums_y = _sample_row(current, offset, fraction_x), zero, zero
             for row in range(_WINDOW_SIDE):
                 below, source = _sample_row(current, offset + (row + 1) * width, fraction_x), start + row * width
-                errors = load_vector(previous, source, _WINDOW_SIDE) - _interpolate(above, below, fraction_y)
+                errors = load_vector(previous, source, _WINDOW_SIDE) - _mix_vectors(above, below, fraction_y)
                 sums_x = sums_x + errors * load_vector(gradient_x, source, _WINDOW_SIDE)
                 sums_y, above = sums_y + errors * load_vector(gradient_y, source, _WINDOW_SIDE), below
             error_x, error_y, determinant = sum_lanes(sums_x), sum_lanes(sums_y), xx * yy - xy**2
@@ -127,4 +129,4 @@ def _sample_middle(image: np.ndarray, window: tuple[int, float32, float32], row_
     offset, fraction_x, fraction_y = window
     above = _sample_row(image, offset + row_offset, fraction_x)
     below = _sample_row(image, offset + row_offset + image.shape[1], fraction_x)
-    return select_lanes(_interpolate(above, below, fraction_y), _ERROR_LANES)
+    return select_lanes(_mix_vectors(above, below, fraction_y), _ERROR_LANES)

@@ -9,7 +9,7 @@ from brushcam.imaging.blending import blend_by_mask
 from brushcam.imaging.color_preservation import preserve_colors
 from brushcam.imaging.detail import GatedLayer, add_texture, restore_size
 from brushcam.imaging.exposure import Exposure, normalize_exposure, restore_exposure
-from brushcam.imaging.reduction import resize_frame
+from brushcam.imaging.reduction import resize_rgb
 from brushcam.imaging.texture.drawing import Placements, SpriteSheet, add_layer, draw_sprites
 from brushcam.imaging.warp import blend_warped
 
@@ -39,7 +39,7 @@ class PixelOperations(Protocol):
 
 class _HostOperations:
     upload_array = staticmethod(np.ascontiguousarray)
-    resize_image = staticmethod(resize_frame)
+    resize_image = staticmethod(resize_rgb)
     normalize_exposure = staticmethod(normalize_exposure)
     blend_by_mask = staticmethod(blend_by_mask)
     blend_warped = staticmethod(blend_warped)

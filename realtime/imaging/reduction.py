@@ -1,4 +1,4 @@
-"""`resize_frame`: `resize_image` for the frame path's RGB images, in about 60% of OpenCV's time."""
+"""`resize_rgb`: `resize_image` for the frame path's RGB images, in about 60% of OpenCV's time."""
 
 from functools import lru_cache
 
@@ -17,8 +17,8 @@ _RIGHT_LANES = tuple(lane + 3 for lane in _LEFT_LANES)
 _RGB_LANES = (0, 1, 2, 4, 5, 6, 8, 9, 10, 12, 13, 14, 3, 7, 11, 15)
 
 
-def resize_frame(image: np.ndarray, size: Size) -> np.ndarray:
-    return resize_image(image, size, _reduce_frame)
+def resize_rgb(image: np.ndarray, size: Size) -> np.ndarray:
+    return resize_image(image, size, _reduce_rgb)
 
 
 @lru_cache(32)
@@ -27,7 +27,7 @@ def _create_taps(length: int, new_length: int) -> tuple[np.ndarray, np.ndarray]:
     return indices.clip(0), np.round(256 * fractions * (indices >= 0)).astype(uint16).repeat(4)
 
 
-def _reduce_frame(image: np.ndarray, size: Size) -> np.ndarray:
+def _reduce_rgb(image: np.ndarray, size: Size) -> np.ndarray:
     result, (height, width, _) = np.empty((size[1], size[0], 3), uint8), image.shape
     taps = *_create_taps(height, size[1]), *_create_taps(width, size[0])
     run_in_bands(_reduce_rows, result, require_array(image).reshape(height, 3 * width), *taps)
@@ -56,7 +56,7 @@ def _reduce_rows(
         above, below, weight = levels[rows[y]], levels[min(rows[y] + 1, len(levels) - 1)], row_weights[4 * y]
         for index in range(len(above)):
             line[index] = uint16(above[index] * uint16(256 - weight) + below[index] * weight + 127) >> 8
-        line[-8:-5] = line[-11:-8]
+        line[-8:-5] = line[-11:-8]  # the last pixel, as its own right neighbor
         for group in range(len(columns) // 4):
             pairs = join_vectors(_load_pairs(line, columns, 4 * group), _load_pairs(line, columns, 4 * group + 2))
             left = cast_vector(select_lanes(pairs, _LEFT_LANES), uint16)

@@ -42,13 +42,13 @@ def track_points(previous: np.ndarray, current: np.ndarray, points: np.ndarray) 
     return np.where(is_own[:, None], own_shifts, shifts), camera
 
 
-def spread_shifts(centers: np.ndarray, shifts: np.ndarray, size: Size) -> np.ndarray:
+def interpolate_flow(centers: np.ndarray, shifts: np.ndarray, size: Size) -> np.ndarray:
     """Return the flow of an area of `size`, in which sprites have moved by `shifts` to `centers`."""
     grid_size = scale_size(size, 1 / _FLOW_STRIDE)
-    zoom, sums = np.divide(grid_size, size, dtype=np.float32), np.zeros((*grid_size[::-1], 2), np.float32)
+    zoom, flow = np.divide(grid_size, size, dtype=np.float32), np.zeros((*grid_size[::-1], 2), np.float32)
     if shifts.any():
-        _average_shifts(sums, centers * zoom - 0.5, shifts * -zoom)
-    return sums
+        _average_shifts(flow, centers * zoom - 0.5, shifts * -zoom)
+    return flow
 
 
 @compile_kernel

@@ -12,10 +12,12 @@ _MATRIX = np.column_stack([np.array([219 * _LUMA, 112 * _BLUE, 112 * _RED]) / 25
 def convert_to_yuv420(image: np.ndarray) -> av.VideoFrame:
     """`image` is uint8 RGB with even sides. Each chroma sample is the mean of four pixels."""
     height, width, _ = image.shape
-    planes, full = np.empty((height * 3 // 2, width), np.uint8), cv2.transform(image, _MATRIX)
-    half, chroma = cv2.resize(full, (width // 2, height // 2)), planes[height:].reshape(2, height // 2, width // 2)
+    planes = np.empty((height * 3 // 2, width), np.uint8)
+    chroma = planes[height:].reshape(2, height // 2, width // 2)
+    # Halved first, since halving rounds ties up, which would tint the chroma.
+    full, half = (cv2.transform(pixels, _MATRIX) for pixels in (image, cv2.resize(image, (width // 2, height // 2))))
     for channel, (source, plane) in enumerate([(full, planes[:height]), (half, chroma[0]), (half, chroma[1])]):
         cv2.extractChannel(source, channel, plane)
     frame = av.VideoFrame.from_numpy_buffer(planes, "yuv420p")
-    frame.colorspace = frame.color_range = 1
+    frame.colorspace = frame.color_range = 1  # BT.709, limited
     return frame

@@ -8,6 +8,7 @@ from helpers import compute_rms
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from brushcam.engine.skipping import compute_grid_size, plan_partial_update
 from brushcam.engine.state import StreamState
 from brushcam.imaging.scene import draw_scene
 from brushcam.models.protocol import Runtime
@@ -159,3 +160,18 @@ def test_state_saved_on_any_frame_continues_bit_for_bit(options):
         restored.state = StreamState.from_bytes(original.state.to_bytes())
         assert np.array_equal(restored(draw_moving_object(index)), original(draw_moving_object(index)))
         assert restored.state.to_bytes() == original.state.to_bytes()
+
+
+@given(st.integers(330, 1400), st.integers(250, 800), st.integers(0, 1000))
+def test_partial_update_fades_out_before_the_edges_of_its_boxes(width, height, seed):
+    size = width, height
+    cells = np.random.default_rng(seed).random(compute_grid_size(size)[::-1]) < 0.004
+    update, is_inside = plan_partial_update(cells, size, 16, False), np.zeros((height, width), np.uint8)
+    for box in update.boxes:
+        is_inside[box.slices] += 1
+    weights = update.apply_to(*(np.full((height, width, 3), level, np.uint8) for level in (0, 100)))[..., 0]
+    is_edge = cv2.erode(is_inside, np.ones((3, 3), np.uint8)) < is_inside
+    assert is_inside.max() <= 1 and weights[is_edge].max(initial=0) <= 25
+    assert (
+        weights[cv2.resize(cells.view(np.uint8), size, interpolation=cv2.INTER_NEAREST_EXACT) > 0].min(initial=100) > 90
+    )

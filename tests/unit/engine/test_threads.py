@@ -1,5 +1,6 @@
 """The frame path's own threads."""
 
+import pickle
 import subprocess
 import sys
 import threading
@@ -54,3 +55,16 @@ stylizer = brushcam.Stylizer(device="cpu")
 threading.Thread(target=stylize_frames).start()
 """
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "5\n"
+
+
+def test_state_can_be_pickled():
+    original, restored = create_fake_stylizer(), create_fake_stylizer()
+    original(FRAMES[0])
+    restored.state = pickle.loads(pickle.dumps(original.state))
+    assert np.array_equal(restored(FRAMES[1]), original(FRAMES[1]))
+
+
+def test_state_without_smoothing_holds_no_output():
+    stylizer = create_fake_stylizer(steady=0)
+    stylizer(FRAMES[0], 0)
+    assert len(stylizer.state.to_bytes()) < FRAMES[0].nbytes / 2

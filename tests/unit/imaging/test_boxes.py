@@ -25,7 +25,7 @@ def test_boxes_are_disjoint_and_cover_the_cells(parts):
     assert sum(cells[box.slices].sum() for box in boxes) == cells.sum()
 
 
-def test_cells_are_cut_apart_only_where_that_saves_more_than_a_box_costs():
+def test_box_is_split_only_where_that_saves_more_than_a_box_costs():
     cells = np.zeros((34, 60), bool)
     cells[2:30, 5:10] = cells[25:30, 10:50] = cells[3, 12] = True
     assert sorted(cover_cells(cells, 2, 120)) == [Box(2, 5, 30, 13), Box(25, 13, 30, 50)]

@@ -4,7 +4,7 @@ import pytest
 from fakes import FakeModel
 
 from brushcam import Stylizer
-from brushcam.engine.tracking import advance_track, compute_flow, track_motion
+from brushcam.engine.tracking import TrackingStep
 from brushcam.imaging.flow import create_thumbnail, measure_motion
 from brushcam.imaging.resize import get_size
 
@@ -15,8 +15,9 @@ def estimate_motion():
 
     def estimate(previous, current):
         size, thumbnails = get_size(current), [create_thumbnail(image) for image in (previous, current)]
-        track = advance_track(thumbnails[0], size, settings, None, 0, None)
-        motion = measure_motion(*thumbnails, compute_flow(track, track_motion(thumbnails[1], size, settings, track)))
+        track = TrackingStep(None, thumbnails[0], size, settings, 0).advance_track(None)
+        step = TrackingStep(track, thumbnails[1], size, settings, 0.04)
+        motion = measure_motion(*thumbnails, step.compute_flow(step.find_shifts()))
         return motion._replace(flow=cv2.resize(motion.flow, size) * size[0] / motion.flow.shape[1])  # in pixels
 
     return estimate

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from brushcam.imaging.blending import blend_images
 from brushcam.imaging.detail import DETAIL_GAIN, GATE_UNIT, NOISE_LEVEL, GatedLayer, restore_size
 from brushcam.imaging.lucas_kanade import ImagePair
-from brushcam.imaging.reduction import resize_frame
+from brushcam.imaging.reduction import resize_rgb
 from brushcam.imaging.resize import resize_image
 
 SIZES = st.tuples(st.integers(1, 90), st.integers(1, 60))
@@ -22,12 +22,12 @@ def create_images(count, size, low=0, high=256):
 @given(SIZES, SIZES)
 def test_reduction_equals_opencvs(size, new_size):
     (image,) = create_images(1, size)
-    assert cv2.absdiff(resize_frame(image, new_size), resize_image(image, new_size)).max() <= 2
+    assert np.abs(resize_rgb(image, new_size) - resize_image(np.float32(image), new_size).clip(0, 255)).max() <= 2
 
 
 def test_halving_keeps_the_mean():
     (image,) = create_images(1, (256, 256))
-    assert resize_frame(image, (16, 16)).mean() == pytest.approx(image.mean(), abs=0.2)
+    assert resize_rgb(image, (16, 16)).mean() == pytest.approx(image.mean(), abs=0.2)
 
 
 @given(SIZES, st.integers(1, 90), st.integers(0, 60), st.floats(0, 1.5))
