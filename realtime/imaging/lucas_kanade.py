@@ -44,8 +44,9 @@ class ImagePair:
             np.empty(len(points), float32),
             (points + _BORDER - (_ERROR_SIDE - 1) / 2).astype(float32, "C"),
         )
-        # Each image takes half of the shift, since interpolation lowers the noise.
-        _compare_windows(errors, *self._padded[0], corners - shifts / 2, corners + shifts / 2)
+        # Each image takes half of the shift's fraction, since interpolation lowers the noise.
+        corners -= (shifts - shifts.round()) / 2
+        _compare_windows(errors, *self._padded[0], corners, corners + shifts)
         return errors
 
 

@@ -19,7 +19,8 @@ _MAX_INLIER_DISTANCE = 0.15
 _MIN_INLIER_FRACTION, _MAX_STATIC_FRACTION = 0.5, 0.3
 _MIN_INLIER_WIDTH = 0.6  # of the frame; less may be one person before a plain wall
 _VOTE_RATIO, _MIN_MAJORITY = 0.9, 4  # the points that the camera's motion suits must outnumber those that it does not
-_MAX_ERROR_RATIO, _MIN_ERROR_GAIN = 0.75, 0.35  # of a point's own shift against the camera's; the second is in levels
+# How much a point's own shift must lower its error against the camera's: as a fraction, and in levels.
+_MIN_GAIN_RATIO, _MIN_GAIN, _MIN_GAIN_PER_PIXEL = 0.25, 0.35, 0.3
 
 
 def track_points(previous: np.ndarray, current: np.ndarray, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -37,8 +38,10 @@ def track_points(previous: np.ndarray, current: np.ndarray, points: np.ndarray) 
         static_errors = measure_errors(0 * shifts)
         if (errors < _VOTE_RATIO * static_errors).sum() <= _MIN_MAJORITY * (static_errors < _VOTE_RATIO * errors).sum():
             shifts, camera, errors = 0 * shifts, np.eye(2, 3), static_errors
-    is_own = is_found & (np.abs(own_shifts - shifts).max(1) > _MIN_SHIFT)
-    is_own &= measure_errors(own_shifts) < np.minimum(_MAX_ERROR_RATIO * errors, errors - _MIN_ERROR_GAIN)
+    distances, gains = np.abs(own_shifts - shifts).max(1), errors - measure_errors(own_shifts)
+    is_own = is_found & (distances > _MIN_SHIFT) & (gains > np.maximum(_MIN_GAIN_RATIO * errors, _MIN_GAIN))
+    # On a plain surface with a codec's noise, some distant window always matches slightly better.
+    is_own &= gains > _MIN_GAIN_PER_PIXEL * distances
     return np.where(is_own[:, None], own_shifts, shifts), camera
 
 

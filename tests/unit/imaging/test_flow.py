@@ -7,6 +7,7 @@ from brushcam import Stylizer
 from brushcam.engine.tracking import TrackingStep
 from brushcam.imaging.flow import create_thumbnail, measure_motion
 from brushcam.imaging.resize import get_size
+from brushcam.imaging.texture.motion import track_points
 
 
 @pytest.fixture
@@ -47,3 +48,10 @@ def test_change_of_brightness_on_a_shaded_wall_is_not_motion(estimate_motion):
 def test_what_enters_the_frame_has_no_confidence(estimate_motion, scene):
     confidence = estimate_motion(scene[:, :-12], scene[:, 12:]).confidence
     assert not confidence[:, -5:].any() and confidence[:, 10:-10].mean() > 0.9
+
+
+def test_block_noise_on_a_plain_surface_seldom_moves_a_sprite():
+    noise = np.random.default_rng(0).normal(100, 1.5, (2, 45, 80)).repeat(4, 1).repeat(4, 2)
+    points = np.indices((20, 11), np.float32).reshape(2, -1).T * 15 + 10
+    shifts, _ = track_points(*(cv2.GaussianBlur(image, (5, 5), 0.9).astype(np.uint8) for image in noise), points)
+    assert (np.abs(shifts).max(1) > 1).mean() < 0.05
