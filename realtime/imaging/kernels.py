@@ -8,6 +8,7 @@ from collections.abc import Callable
 from functools import cache, wraps
 from itertools import pairwise
 from threading import Lock
+from types import SimpleNamespace
 from typing import Any
 
 import cv2
@@ -79,8 +80,11 @@ def mix_levels(background: Vector, foreground: Vector, factor: Vector) -> Vector
 
 
 def require_array(array: np.ndarray) -> np.ndarray:
-    """Return `array` as a kernel takes it, which is seldom a copy."""
-    return np.require(array, requirements=["C", "W"])
+    """Return an input of a kernel as contiguous and writable. A read-only one is not copied, so never write to it."""
+    if (array := np.ascontiguousarray(array)).flags.writeable:
+        return array
+    interface = array.__array_interface__ | {"data": (array.ctypes.data, False)}
+    return np.asarray(SimpleNamespace(owner=array, __array_interface__=interface))
 
 
 def run_in_bands(kernel: Callable[..., None], image: np.ndarray, *arguments: Any) -> None:
