@@ -13,7 +13,7 @@ from brushcam.core.times import Time, TimeGrid, check_time, is_beat_count, parse
 from brushcam.imaging.cuts import CutDetector
 from brushcam.media.sequence_reader import open_video
 from brushcam.media.timeline import MIN_GAP
-from brushcam.pipeline.output_size import OutputSize, resize_rgb
+from brushcam.pipeline.output_size import OutputSize, resize_frame
 from brushcam.styles.timeline import DEFAULT_FADE_SECONDS, StyleTimeline, get_frame_interval, snap_time
 
 type Cycle = Literal["cuts"] | Time
@@ -108,7 +108,7 @@ def find_cuts_before(
     with open_video(source, fps=fps) as reader:
         for frame in takewhile(lambda frame: frame.timestamp <= start + MIN_GAP, reader.read_frames()):
             token.raise_if_cancelled()
-            if detector.detect_cut(resize_rgb(frame, output_size).image, float(frame.timestamp)):
+            if detector.detect_cut(resize_frame(frame, output_size).image, float(frame.timestamp)):
                 cuts.append(float(frame.timestamp))
     return cuts
 

@@ -16,7 +16,7 @@ from brushcam.media.images.files import DEFAULT_IMAGE_QUALITY, check_image_forma
 from brushcam.media.images.metadata import NO_METADATA, ImageMetadata
 from brushcam.media.sequence_pattern import expand_pattern
 from brushcam.media.sequence_reader import open_video
-from brushcam.pipeline.output_size import OutputSize, check_output_size, resize_rgb
+from brushcam.pipeline.output_size import OutputSize, check_output_size, resize_frame
 from brushcam.pipeline.preview import locate_time, read_frame_at
 from brushcam.pipeline.sound import attach_soundtrack
 from brushcam.pipeline.style_argument import resolve_stylizer
@@ -84,7 +84,7 @@ def stylize_image(
         stylizer.timeline.set_grid(grid)
         frame, metadata = read_frame_at(source_path, seconds, fps), NO_METADATA
     check_image_format(output_path, transparent=frame.alpha is not None)
-    frame = resize_rgb(frame, output_size, is_video=time is not None)
+    frame = resize_frame(frame, output_size, is_video=time is not None)
     with ExitStack() as stack:
         if time is not None and stylizer.timeline.get_frame_settings(frame).react:
             stack.enter_context(reader := open_video(source_path, float(frame.timestamp), _SOUND_SECONDS, fps))

@@ -17,7 +17,7 @@ from brushcam.media.sequence_pattern import expand_pattern, parse_pattern
 from brushcam.media.sequence_reader import open_video
 from brushcam.pipeline.batch.records import find_mismatch, record_output
 from brushcam.pipeline.checkpoint.fingerprint import describe_render
-from brushcam.pipeline.output_size import resize_rgb
+from brushcam.pipeline.output_size import resize_frame
 from brushcam.pipeline.outputs import Render, Writer, check_video_output, open_output
 from brushcam.pipeline.request import VideoRequest
 
@@ -70,7 +70,7 @@ def _write_frames(render: Render, writer: Writer) -> None:
     request, tracker, state = render.request, PersonTracker(render.stylizer.segmenter), None
     for frame in render.reader.read_frames():
         render.token.raise_if_cancelled()
-        frame = resize_rgb(frame, request.output_size)
+        frame = resize_frame(frame, request.output_size)
         source_frame = frame.to_source_time(render.reader.timeline.start)
         levels, state = tracker.compute_matte(source_frame, state if render.stylizer.steady else None)
         image = cv2.cvtColor(cv2.resize(levels, frame.size), cv2.COLOR_GRAY2RGB)

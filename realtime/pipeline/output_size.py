@@ -52,7 +52,7 @@ def compute_output_size(size: Size, output_size: OutputSize | None, is_video: bo
     return width, height
 
 
-def resize_rgb(frame: Frame, output_size: OutputSize | None, is_video: bool = True) -> Frame:
+def resize_frame(frame: Frame, output_size: OutputSize | None, is_video: bool = True) -> Frame:
     size = compute_output_size(frame.size, output_size, is_video)
     if size == frame.size:
         return frame

@@ -12,7 +12,7 @@ from brushcam.engine.state import StreamState
 from brushcam.media.protocols import Chunk, MediaSink
 from brushcam.pipeline.checkpoint.directory import Position
 from brushcam.pipeline.cycle import StyleScheduler
-from brushcam.pipeline.output_size import resize_rgb
+from brushcam.pipeline.output_size import resize_frame
 from brushcam.pipeline.outputs import Render, Writer
 from brushcam.pipeline.progress import ProgressSink
 from brushcam.pipeline.runner import FrameLoop
@@ -82,7 +82,7 @@ class _ResumableStream:
         self._render.save_end(self._writer, self._create_position(b""))
 
     def _resize_chunk(self, chunk: Chunk) -> Chunk:
-        return replace(chunk, frame=chunk.frame and resize_rgb(chunk.frame, self._render.request.output_size))
+        return replace(chunk, frame=chunk.frame and resize_frame(chunk.frame, self._render.request.output_size))
 
     def _create_position(self, state: bytes) -> Position:
         return self._render.create_position(self._frame_count, self._timestamp, state, self._scheduler.cuts)

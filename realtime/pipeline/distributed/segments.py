@@ -23,7 +23,7 @@ from brushcam.media.reader import VideoReader
 from brushcam.media.sequence_reader import read_sequence_frame
 from brushcam.media.timeline import FrameTiming
 from brushcam.pipeline.checkpoint.directory import Position
-from brushcam.pipeline.output_size import OutputSize, resize_rgb
+from brushcam.pipeline.output_size import OutputSize, resize_frame
 from brushcam.pipeline.outputs import Reader
 
 OVERLAP_SECONDS = Fraction(1, 2)
@@ -61,7 +61,7 @@ class Segment:
 
     def read_frames(self, first_index: int) -> Iterator[Frame]:
         frames = islice(self.excerpt.read_frames(self.thread_count), first_index, self.stop)
-        return (resize_rgb(frame, self.output_size) for frame in frames)
+        return (resize_frame(frame, self.output_size) for frame in frames)
 
     def read_chunks(self) -> Generator[Chunk]:
         yield from map(Chunk, self.read_frames(self.stream_start))
