@@ -55,7 +55,7 @@ def _match_rounding(op: Any, levels: Any) -> Any:
 
 
 def _quantize_levels(op: Any, levels: Any) -> Any:
-    """One kernel in place of Clip, Round and Cast."""
+    """One kernel instead of Clip, Round and Cast."""
     return op.QuantizeLinear(levels, op.CastLike(op.Constant(value_float=1.0), levels))
 
 

@@ -55,7 +55,8 @@ class TrackingStep(NamedTuple):
         previous_gray, gray = (cv2.cvtColor(image, cv2.COLOR_RGB2GRAY) for image in (matched, thumbnail))
         shifts, camera = track_points(previous_gray, gray, previous.sprites.centers * zoom)
         warped = cv2.warpAffine(matched, camera, get_size(thumbnail), borderMode=cv2.BORDER_REPLICATE)
-        has_cut = all(is_cut(image, thumbnail, warped) for image in (previous.thumbnail, matched))
+        candidates = [matched] if matched is previous.thumbnail else [previous.thumbnail, matched]
+        has_cut = all(is_cut(image, thumbnail, warped) for image in candidates)
         return None if has_cut else shifts / zoom
 
     def compute_flow(self, shifts: np.ndarray | None) -> np.ndarray:

@@ -109,12 +109,8 @@ def _infer_cast(vector: Any, dtype: Any) -> Any:
 @_define_function(vectors.cast_vector, _infer_cast, _VectorType, types.NumberClass)
 def _generate_cast(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     source, target = signature.args[0].dtype, signature.return_type.dtype
-    if isinstance(target, types.Float):
-        convert = builder.sitofp if source.signed else builder.uitofp
-    else:
-        convert = (
-            builder.trunc if target.bitwidth < source.bitwidth else builder.sext if source.signed else builder.zext
-        )
+    extend = builder.sext if source.signed else builder.zext
+    convert = builder.trunc if target.bitwidth < source.bitwidth else extend
     return convert(arguments[0], context.get_value_type(signature.return_type))
 
 

@@ -12,7 +12,7 @@ _WINDOW_SIDE = 16
 _ERROR_SIDE = 8
 _ERROR_LANES = tuple(range(_ERROR_SIDE))
 _BORDER = _WINDOW_SIDE + 2  # around each image, so that any window is clamped to lie inside
-_LEVEL_COUNT, _MAX_ITERATIONS, _MIN_STEP = 3, 8, 0.02
+_PYRAMID_DEPTH, _MAX_ITERATIONS, _MIN_STEP = 3, 8, 0.02
 _MIN_TEXTURE = 0.01  # the smaller eigenvalue of the mean product of a window's gradients, in squared levels
 
 
@@ -21,7 +21,7 @@ class ImagePair:
 
     def __init__(self, previous: np.ndarray, current: np.ndarray) -> None:
         self._levels: list[tuple[np.ndarray, np.ndarray]] = [(previous.astype(float32), current.astype(float32))]
-        while len(self._levels) < _LEVEL_COUNT and min(self._levels[-1][0].shape) > 2 * _WINDOW_SIDE:
+        while len(self._levels) < _PYRAMID_DEPTH and min(self._levels[-1][0].shape) > 2 * _WINDOW_SIDE:
             self._levels.append((cv2.pyrDown(self._levels[-1][0]), cv2.pyrDown(self._levels[-1][1])))
         self._padded = [(_add_border(first), _add_border(second)) for first, second in self._levels]
 

@@ -20,7 +20,7 @@ def store_vector(array: np.ndarray, offset: Any, vector: Vector) -> None:
 
 
 def cast_vector(vector: Vector, dtype: Any) -> Vector:
-    """Convert between integer dtypes, or from an integer dtype to a float one."""
+    """Convert between integer dtypes."""
 
 
 def join_vectors(first: Vector, second: Vector) -> Vector:

@@ -14,14 +14,14 @@ from brushcam.imaging.texture.motion import track_points
 def estimate_motion():
     settings = Stylizer(model=FakeModel()).timeline.final_settings
 
-    def estimate(previous, current):
+    def measure_pair(previous, current):
         size, thumbnails = get_size(current), [create_thumbnail(image) for image in (previous, current)]
         track = TrackingStep(None, thumbnails[0], size, settings, 0).advance_track(None)
         step = TrackingStep(track, thumbnails[1], size, settings, 0.04)
         motion = measure_motion(*thumbnails, step.compute_flow(step.find_shifts()))
         return motion._replace(flow=cv2.resize(motion.flow, size) * size[0] / motion.flow.shape[1])  # in pixels
 
-    return estimate
+    return measure_pair
 
 
 def draw_shaded_wall(brightness):
